@@ -5,7 +5,8 @@
 // Ask Allow before each start, and tell the Trial what becomes of it. Enough
 // failures open the breaker. After a cool-down it admits one probe, and two more
 // for each that outlives the failed workers. A failed probe opens it again for
-// twice as long; one that has run for StableAfter closes it.
+// twice as long, unless enough others have proved themselves to keep the failures
+// below FailureRatio. One that has run for StableAfter closes it.
 package breaker
 
 import (
@@ -82,7 +83,7 @@ type Breaker struct {
 	outage      outage
 	round       int // counts trips and resets
 	oldestRound int // whose verdicts still go into the window
-	places      int // free for probes, while recovering
+	probes      probes
 
 	paused, exhausted      bool
 	announced              State
@@ -115,7 +116,7 @@ func (b *Breaker) Allow(variant string) (*Trial, bool) {
 	}
 	t := &Trial{breaker: b, variant: variant, round: b.round}
 	if b.phase == gobreaker.StateHalfOpen {
-		b.places--
+		b.probes.places--
 		t.holdsPlace = true
 	}
 	return t, true
@@ -196,7 +197,7 @@ func (b *Breaker) stateLocked() State {
 
 func (b *Breaker) admitsLocked() bool {
 	state := b.stateLocked()
-	return state == Closed || state == Recovering && b.places > 0
+	return state == Closed || state == Recovering && b.probes.places > 0
 }
 
 func (b *Breaker) retryInLocked() time.Duration {

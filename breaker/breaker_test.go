@@ -196,6 +196,75 @@ func TestProbesMustOutliveTheFailedWorkers(t *testing.T) {
 	})
 }
 
+func TestFailedProbeIsForgivenOnlyAmongEnoughProvenOnes(t *testing.T) {
+	for name, test := range map[string]struct {
+		proven, failed int
+		crashProven    bool
+		want           breaker.State
+	}{
+		"one against one":        {proven: 1, failed: 1, want: breaker.Open},
+		"one against two":        {proven: 2, failed: 1, want: breaker.Recovering},
+		"nine against ten":       {proven: 10, failed: 9, want: breaker.Recovering},
+		"ten against ten":        {proven: 10, failed: 10, want: breaker.Open},
+		"a proven probe crashes": {proven: 10, crashProven: true, want: breaker.Open},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, nil, func(f *fixture) {
+				f.fail(5)
+				f.recover()
+				var last *breaker.Trial
+				for range test.proven {
+					last = f.admit(1)[0]
+					last.Running()
+				}
+				if f.fail(test.failed); test.crashProven {
+					last.Crashed("broken", time.Second)
+				}
+				f.want(test.want)
+			})
+		})
+	}
+}
+
+func TestBusyJobWithABadNodeRecovers(t *testing.T) {
+	inBubble(t, nil, func(f *fixture) {
+		f.fail(5)
+		f.recover()
+		for admitted, began := 0, time.Now(); time.Since(began) < 10*time.Minute; pass(time.Second) {
+			trial, ok := f.Allow(image)
+			if !ok {
+				continue
+			}
+			if admitted++; admitted%10 == 0 {
+				trial.Failed("bad node")
+			} else {
+				time.AfterFunc(2*time.Second, trial.Running)
+			}
+		}
+		if want := []breaker.State{breaker.Open, breaker.Recovering, breaker.Closed}; !slices.Equal(f.changes, want) {
+			f.t.Errorf("changes are %v, want %v", f.changes, want)
+		}
+	})
+}
+
+func TestEndOfOldWorkersDoesNotUndoATrip(t *testing.T) {
+	inBubble(t, nil, func(f *fixture) {
+		old := f.admit(50)
+		for _, trial := range old {
+			trial.Running()
+		}
+		for _, trial := range old[:20] {
+			old = append(old, f.RestoreTrial(trial.Snapshot()))
+		}
+		pass(time.Hour)
+		f.fail(5)
+		for _, trial := range old {
+			trial.Crashed("broken", time.Hour)
+		}
+		f.want(breaker.Open)
+	})
+}
+
 func TestProbeWithNoVerdictFreesItsPlaceOnce(t *testing.T) {
 	inBubble(t, nil, func(f *fixture) {
 		f.fail(5)

@@ -7,8 +7,8 @@ import (
 	"github.com/sony/gobreaker/v2"
 )
 
-// quietRecovery, plus StableAfter, ends a recovery in which no probe has failed and
-// none has lasted: nobody asked for a worker, or none found room.
+// quietRecovery, plus StableAfter, ends a recovery that no probe has ended either
+// way: nobody asked for a worker, or none found room.
 const quietRecovery = 10 * time.Minute
 
 // circuitTimeout is the least that gobreaker takes: 0 would mean a minute.
@@ -48,9 +48,9 @@ func (b *Breaker) enterLocked(phase gobreaker.State) {
 		}
 		b.coolDownLocked(b.outage.nextCooldown(b.config))
 	case gobreaker.StateHalfOpen:
-		b.places = 1
+		b.probes = probes{places: 1}
 		b.afterLocked(&b.timer, quietRecovery+min(b.config.StableAfter, 1<<62), func() {
-			b.closeLocked("no start has failed since the cool-down")
+			b.closeLocked("the recovery has been quiet")
 		})
 	case gobreaker.StateClosed:
 		b.outage = outage{}

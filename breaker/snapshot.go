@@ -122,7 +122,7 @@ func (b *Breaker) RestoreTrial(s TrialSnapshot) *Trial {
 	case s.Final:
 		t.verdict = settled
 	case s.Started:
-		t.verdict = running
+		t.verdict, t.vouched = running, true
 	case s.Failed:
 		t.verdict = stuck
 	}
@@ -133,8 +133,8 @@ func (b *Breaker) RestoreTrial(s TrialSnapshot) *Trial {
 		t.round = b.round
 		if t.verdict == running {
 			t.timeProbeLocked()
-		} else if b.places > 0 {
-			b.places--
+		} else if b.probes.places > 0 {
+			b.probes.places--
 			t.holdsPlace = true
 		}
 	}

@@ -2,7 +2,6 @@ package breaker
 
 import (
 	"container/list"
-	"fmt"
 	"time"
 
 	"github.com/sony/gobreaker/v2"
@@ -29,6 +28,7 @@ type Trial struct {
 	started, failed bool          // how it is counted
 	entry           *list.Element // the verdict in the window
 	chargedAt       int           // the breaker's resets when the failure was charged
+	vouched         bool          // its success has been filed, if perhaps long ago
 	holdsPlace      bool
 	proven          bool
 	timer           *time.Timer // set while a running worker has something to prove
@@ -162,17 +162,14 @@ func (t *Trial) succeedLocked() {
 	}
 	if t.verdict != running {
 		t.startLocked()
-		t.withdrawLocked()
-	}
-	if t.entry == nil {
-		t.fileLocked(nil)
 	}
 	t.verdict = settled
 	stop(&t.timer)
+	if !t.vouched { // the end of an old worker says nothing about new ones
+		t.disputeTripLocked()
+	}
 	if t.isProbeLocked() {
 		t.breaker.closeLocked("a probe started well")
-	} else if t.precedesOutageLocked() {
-		t.disputeTripLocked()
 	}
 }
 
@@ -192,7 +189,7 @@ func (t *Trial) failLocked(v verdict, cause string, ran time.Duration) {
 	if b.phase != gobreaker.StateClosed {
 		b.outage.learn(f)
 	}
-	if t.isProbeLocked() || b.phase == gobreaker.StateClosed && t.entry != nil {
+	if t.isProbeLocked() && !t.forgiveProbeLocked() || b.phase == gobreaker.StateClosed && t.entry != nil {
 		b.judgeLocked(errStartFailed)
 	}
 	b.exhausted = b.exhausted || b.overBudgetLocked()
@@ -204,6 +201,7 @@ func (t *Trial) fileLocked(f *failure) {
 	b := t.breaker
 	t.withdrawLocked()
 	b.expireLocked()
+	t.vouched = f == nil
 	if t.round >= b.oldestRound {
 		t.entry = b.window.add(t.round, f)
 	}
@@ -224,37 +222,4 @@ func (t *Trial) disputeTripLocked() {
 	if t.precedesOutageLocked() {
 		t.breaker.reviewTripLocked()
 	}
-}
-
-func (t *Trial) isProbeLocked() bool {
-	return t.round == t.breaker.round && t.breaker.phase == gobreaker.StateHalfOpen
-}
-
-func (t *Trial) freePlaceLocked() {
-	if t.holdsPlace && t.isProbeLocked() {
-		t.breaker.places++
-		t.breaker.hooks.Room()
-	}
-	t.holdsPlace = false
-}
-
-// timeProbeLocked follows a running probe to its proof, and on to StableAfter.
-func (t *Trial) timeProbeLocked() {
-	b := t.breaker
-	if !t.isProbeLocked() || t.timer != nil {
-		return
-	}
-	stableAfter, proofTime := b.config.StableAfter, b.outage.proofTime(b.config)
-	b.afterLocked(&t.timer, proofTime, func() {
-		if t.isProbeLocked() && !t.proven {
-			t.proven, t.holdsPlace = true, false
-			b.places += 2
-			b.hooks.Room()
-		}
-		b.afterLocked(&t.timer, stableAfter-proofTime, func() {
-			if t.isProbeLocked() {
-				b.closeLocked(fmt.Sprintf("a probe has lasted %v", stableAfter))
-			}
-		})
-	})
 }
