@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -39,7 +40,10 @@ func checkBulk(header http.Header, body []byte) error {
 	var b bulk
 	switch mediaType {
 	case runtime.ContentTypeJSON:
-		b.addJSON(body)
+		// A usual pod has too few bytes and brackets to be past either limit.
+		if len(body) > maxValues || bytes.Count(body, []byte("{"))+bytes.Count(body, []byte("[")) > maxDepth {
+			b.addJSON(body)
+		}
 	case runtime.ContentTypeProtobuf:
 		b.addProtobuf(body[min(len(protobufMagic), len(body)):], 0)
 	case runtime.ContentTypeYAML:

@@ -1,17 +1,14 @@
 package kube
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"iter"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/httpfront"
 )
 
 // unnamed stands for a part of a workload's name that the pod does not give.
@@ -55,18 +52,12 @@ func profileOf(pod *corev1.Pod) admission.Profile {
 	}
 }
 
-// variantOf stands for the pod's images, so that a corrected image ends a cool-down.
 func variantOf(pod *corev1.Pod) string {
 	var images []string
 	for container := range containers(pod) {
 		images = append(images, container.Image)
 	}
-	if images == nil {
-		return ""
-	}
-	slices.Sort(images)
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", slices.Compact(images)))
-	return hex.EncodeToString(sum[:16])
+	return httpfront.Variant(images)
 }
 
 func containers(pod *corev1.Pod) iter.Seq[*corev1.Container] {

@@ -2,7 +2,6 @@ package rest
 
 import (
 	"encoding/json"
-	"slices"
 
 	"github.com/rmproxy/rmproxy/internal/httpfront"
 )
@@ -70,7 +69,6 @@ func (s *service) environment() (values []string) {
 	return values
 }
 
-// variant stands for the service's artifacts, so that a corrected image ends a cool-down.
 func (s *service) variant() string {
 	var artifacts []string
 	for _, component := range append(s.Components, s.component) {
@@ -78,9 +76,5 @@ func (s *service) variant() string {
 			artifacts = append(artifacts, component.Artifact.ID)
 		}
 	}
-	if artifacts == nil {
-		return ""
-	}
-	slices.Sort(artifacts)
-	return httpfront.Fingerprint(nil, nil, slices.Compact(artifacts)...)
+	return httpfront.Variant(artifacts)
 }
