@@ -15,7 +15,7 @@ type Config struct {
 	Burst int
 	// MaxWait is the longest stay in line. With 0 nobody waits.
 	MaxWait time.Duration
-	// MaxQueue is the number of callers that may wait at one time.
+	// MaxQueue is the number of callers that may wait at one time. With 0 nobody waits.
 	MaxQueue int
 }
 

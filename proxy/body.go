@@ -65,13 +65,14 @@ func readAll(r io.Reader, claimed int64) ([]byte, error) {
 	return buffer.Bytes(), err
 }
 
-func (p *Proxy) refuseBody(w http.ResponseWriter, r *http.Request, read []byte, err error) {
+// refuseBody answers a create that cannot be held, unless it may pass unguarded.
+func (p *Proxy) refuseBody(w http.ResponseWriter, r *http.Request, read []byte, err error) (refused bool) {
 	full := errors.Is(err, errBuffersFull) || errors.Is(err, errPlacesFull) || errors.Is(err, errGroupFull)
 	if (full || errors.Is(err, errTooLarge)) && p.lenient != nil && p.lenient() {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(read), r.Body))
 		p.reverse.ServeHTTP(w, r)
-		return
+		return false
 	}
 	var answer *Answer
 	switch {
@@ -88,6 +89,7 @@ func (p *Proxy) refuseBody(w http.ResponseWriter, r *http.Request, read []byte, 
 		answer = p.front.Error(http.StatusBadRequest, fmt.Sprintf("rmproxy: reading the body of the create: %v", err))
 	}
 	_ = write(w, r, answer, "")
+	return true
 }
 
 // meteredReader charges bytes as they arrive, so that a claimed length reserves nothing.

@@ -49,7 +49,9 @@ func (p *Proxy) serveCreate(w http.ResponseWriter, r *http.Request) {
 	create := p.front.NewCreate(r, body)
 	size := max(headBytes(r)+len(body), minGroupCharge)
 	if !p.groups.add(create.Group, size) {
-		p.refuseBody(w, r, body, errGroupFull)
+		if p.refuseBody(w, r, body, errGroupFull) && create.Crowded != nil {
+			create.Crowded(r.Context(), errGroupFull)
+		}
 		return
 	}
 	defer p.groups.add(create.Group, -size)

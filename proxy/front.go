@@ -42,6 +42,8 @@ type Create struct {
 	Settle func(ctx context.Context, answer *Answer, err error) *Answer
 	// Shared is called if the request is given the answer of another.
 	Shared func(ctx context.Context)
+	// Crowded is called if the request is refused because its group's share is used up.
+	Crowded func(ctx context.Context, limit error)
 }
 
 // An Answer is a whole response. It is not changed once the proxy has it.

@@ -103,12 +103,22 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Drain answers waiting and future creates with 503, and returns when those that were
-// sent have been answered. Other traffic goes on.
-func (p *Proxy) Drain() {
+// sent have been answered, or with the error of ctx. Other traffic goes on.
+func (p *Proxy) Drain(ctx context.Context) error {
 	p.mu.Lock()
 	p.drain()
 	p.mu.Unlock()
-	p.creates.Wait()
+	answered := make(chan struct{})
+	go func() {
+		p.creates.Wait()
+		close(answered)
+	}()
+	select {
+	case <-answered:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // beginCreate reports whether a create may begin; if so, call p.creates.Done after it.

@@ -3,6 +3,7 @@ package proxy_test
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -279,9 +280,13 @@ func TestDrainAnswersWaitersAndFinishesWhatWasSent(t *testing.T) {
 		time.Sleep(6 * time.Second)
 		waiting := f.post(strings.NewReader("b"), time.Second)
 		began := time.Now()
-		f.proxy.Drain()
-		if got := time.Since(began); got != 19*time.Second {
-			f.t.Errorf("Drain took %v, want 19s", got)
+		hurried, cancel := context.WithTimeout(f.t.Context(), time.Second)
+		defer cancel()
+		if err := f.proxy.Drain(hurried); !errors.Is(err, context.DeadlineExceeded) {
+			f.t.Errorf("a hurried Drain returned %v", err)
+		}
+		if err := f.proxy.Drain(f.t.Context()); err != nil || time.Since(began) != 19*time.Second {
+			f.t.Errorf("Drain returned %v after %v, want nil after 19s", err, time.Since(began))
 		}
 		f.want(sent, "201")
 		f.want(waiting, "503  rmproxy is stopping")

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -16,6 +15,7 @@ import (
 	"github.com/rmproxy/rmproxy/internal/config"
 	"github.com/rmproxy/rmproxy/internal/launch"
 	"github.com/rmproxy/rmproxy/internal/server"
+	"github.com/rmproxy/rmproxy/internal/telemetry"
 )
 
 func runCommand() *cobra.Command {
@@ -69,7 +69,7 @@ func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "rmproxy %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "rmproxy %s %s %s/%s\n", telemetry.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return err
 		},
 	}
@@ -91,12 +91,4 @@ func logger(cmd *cobra.Command) *slog.Logger {
 	log := slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
 	klog.SetSlogLogger(log)
 	return log
-}
-
-// version is what the go command recorded of the module's tag or commit.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rmproxy/rmproxy/internal/launch"
+	"github.com/rmproxy/rmproxy/internal/telemetry"
 )
 
 func main() {
@@ -40,7 +41,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "rmproxy",
 		Short:         "Cool-down and a failure budget for job managers whose workers fail to start",
-		Version:       version(),
+		Version:       telemetry.Version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

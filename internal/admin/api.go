@@ -24,8 +24,7 @@ var actions = map[string]func(*admission.Workload){
 type Workloads struct {
 	Workloads []admission.Status `json:"workloads"`
 	Fleet     *fleet.Status      `json:"fleet,omitempty"`
-	// Notices are the page's banners, as sentences for people.
-	Notices []string `json:"notices,omitempty"`
+	Notices   []Notice           `json:"notices,omitempty"`
 }
 
 // ByUrgency orders states by how much they need an operator.
@@ -40,11 +39,8 @@ func ByUrgency(a, b breaker.State) int {
 }
 
 func (h *handler) list(w http.ResponseWriter, _ *http.Request, trusted bool) {
-	answer := Workloads{Workloads: h.statuses(trusted), Fleet: h.fleetStatus(trusted)}
-	for _, notice := range h.notices(trusted) {
-		answer.Notices = append(answer.Notices, notice.String())
-	}
-	writeJSON(w, answer)
+	health := h.health()
+	writeJSON(w, Workloads{Workloads: h.statuses(trusted), Fleet: fleetStatus(health.Fleet, trusted), Notices: h.notices(health, trusted)})
 }
 
 func (h *handler) statuses(trusted bool) []admission.Status {

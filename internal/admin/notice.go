@@ -18,8 +18,10 @@ type Health struct {
 	Fleet *fleet.Status
 }
 
-// A notice is a banner on the page, and a line in `rmproxy status`.
-type notice struct {
+// A Notice is a banner on the page, and a line in `rmproxy status`. Its words may change
+// in any release, but not its kind.
+type Notice struct {
+	Kind    string `json:"kind"`
 	Warning bool   `json:"warning"`
 	Title   string `json:"title"`
 	Text    string `json:"text"`
@@ -27,16 +29,19 @@ type notice struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-func (n notice) String() string { return strings.TrimSpace(n.Title + " " + n.Text + " " + n.Detail) }
+func (n Notice) String() string { return strings.TrimSpace(n.Title + " " + n.Text + " " + n.Detail) }
 
-// notices lists what concerns the whole proxy. A new banner takes one more call of add.
-func (h *handler) notices(trusted bool) []notice {
-	var health Health
-	if h.Health != nil {
-		health = h.Health()
+func (h *handler) health() Health {
+	if h.Health == nil {
+		return Health{}
 	}
-	var all []notice
-	add := func(applies bool, n notice) {
+	return h.Health()
+}
+
+// notices lists what concerns the whole proxy.
+func (h *handler) notices(health Health, trusted bool) []Notice {
+	var all []Notice
+	add := func(applies bool, n Notice) {
 		if !trusted {
 			n.Detail = ""
 		}
@@ -44,23 +49,23 @@ func (h *handler) notices(trusted bool) []notice {
 			all = append(all, n)
 		}
 	}
-	add(health.Bypass != "", notice{Warning: true, Title: "Workers are being created without the proxy.", Text: health.Bypass})
-	add(health.WatchesDown > 0, notice{
-		Warning: true, Title: "A watch is down.",
+	add(health.Bypass != "", Notice{Kind: "bypassed", Warning: true, Title: "Workers are being created without the proxy.", Text: health.Bypass})
+	add(health.WatchesDown > 0, Notice{
+		Kind: "watch-down", Warning: true, Title: "A watch is down.",
 		Text: fmt.Sprintf("Starts that fail go unseen on %d of %d watches. Traffic still passes.",
 			health.WatchesDown, health.WatchesDown+health.WatchesUp),
 	})
-	add(health.ReloadError != "", notice{
-		Warning: true, Title: "The last reload failed.", Text: "The old configuration is still in force.", Detail: health.ReloadError,
+	add(health.ReloadError != "", Notice{
+		Kind: "reload-failed", Warning: true, Title: "The last reload failed.", Text: "The old configuration is still in force.", Detail: health.ReloadError,
 	})
-	add(health.StateError != "", notice{
-		Warning: true, Title: "The state file cannot be written.",
+	add(health.StateError != "", Notice{
+		Kind: "state-unwritable", Warning: true, Title: "The state file cannot be written.",
 		Text: "A restart would lose recent cool-downs, budgets and pauses.", Detail: health.StateError,
 	})
 	add(health.Fleet != nil, fleetNotice(health.Fleet))
-	add(h.Core.Observing(), notice{
-		Title: "Observe mode.", Text: "Nothing is held or refused: states and refusals show what enforcing would have done.",
+	add(h.Core.Observing(), Notice{
+		Kind: "observe-mode", Title: "Observe mode.", Text: "Nothing is held or refused: states and refusals show what enforcing would have done.",
 	})
-	add(!trusted, notice{Title: "Read-only view.", Text: "Causes, nodes and changes need loopback or the admin token."})
+	add(!trusted, Notice{Kind: "read-only", Title: "Read-only view.", Text: "Causes, nodes and changes need loopback or the admin token."})
 	return all
 }

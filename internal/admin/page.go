@@ -28,7 +28,7 @@ type view struct {
 	Trusted     bool      `json:"trusted"`
 	TakesToken  bool      `json:"takes_token"`
 	TraceUI     string    `json:"trace_ui,omitempty"`
-	Notices     []notice  `json:"notices,omitempty"`
+	Notices     []Notice  `json:"notices,omitempty"`
 	// Total and Held count all workloads, and Matching those that pass the filter.
 	Total    int    `json:"total"`
 	Held     int    `json:"held"`
@@ -53,7 +53,7 @@ func (h *handler) view(w http.ResponseWriter, r *http.Request, trusted bool) {
 	statuses := h.statuses(trusted)
 	v := view{
 		Now: time.Now(), StepSeconds: history.Step.Seconds(), Total: len(statuses),
-		Observing: h.Core.Observing(), Trusted: trusted, TakesToken: h.TokenFile != "", Notices: h.notices(trusted),
+		Observing: h.Core.Observing(), Trusted: trusted, TakesToken: h.TokenFile != "", Notices: h.notices(h.health(), trusted),
 	}
 	if trusted {
 		v.TraceUI = strings.TrimRight(h.TraceUI, "/")

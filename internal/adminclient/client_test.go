@@ -50,7 +50,7 @@ func status(t *testing.T, list admin.Workloads, date time.Time, workload string,
 func TestTable(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fastClock := time.Now().Add(time.Hour)
-		got := status(t, admin.Workloads{Notices: []string{"Observe mode."}, Workloads: []admission.Status{
+		got := status(t, admin.Workloads{Notices: []admin.Notice{{Title: "Observe mode."}}, Workloads: []admission.Status{
 			{Name: "a/fine", State: breaker.Closed, Admitted: 12},
 			{Name: "b/busy", State: breaker.Closed, Waiting: 4},
 			{Name: "c/down", State: breaker.Open, Refused: 90, Failed: 5, LastFailure: "OOMKilled", NextProbe: fastClock.Add(7200 * time.Millisecond)},
@@ -72,7 +72,7 @@ a/fine    closed (admitting)   any time     12        0        0       -        
 
 func TestNoControlCharacterIsPrinted(t *testing.T) {
 	const text = "é\x1b[2J\u009b\x7f\u202e\r\t\U000e0001"
-	list := admin.Workloads{Notices: []string{text}, Workloads: []admission.Status{{Name: text, State: text, LastFailure: text}}}
+	list := admin.Workloads{Notices: []admin.Notice{{Text: text}}, Workloads: []admission.Status{{Name: text, State: text, LastFailure: text}}}
 	asJSON := status(t, list, time.Now(), "", true)
 	for _, out := range []string{status(t, list, time.Now(), "", false), status(t, list, time.Now(), text, false), asJSON} {
 		if !strings.Contains(out, `é\u001b[2J`) || strings.ContainsFunc(out, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {

@@ -54,10 +54,10 @@ func portrait(s admission.Status, now time.Time) string {
 	})
 }
 
-func notices(all []string) string {
+func notices(all []admin.Notice) string {
 	var b strings.Builder
 	for _, notice := range all {
-		fmt.Fprintf(&b, "! %s\n", printable(strings.ReplaceAll(notice, "\n", "; ")))
+		fmt.Fprintf(&b, "! %s\n", printable(strings.ReplaceAll(notice.String(), "\n", "; ")))
 	}
 	if len(all) > 0 {
 		b.WriteString("\n")

@@ -7,7 +7,13 @@ import (
 
 // SetObserving turns observe mode on or off. While it is on every start goes at once, and
 // those that would have been refused are counted as refused all the same.
-func (c *Core) SetObserving(on bool) { c.observing.Store(on) }
+func (c *Core) SetObserving(on bool) {
+	if was := c.observing.Swap(on); on && !was {
+		for _, w := range c.sorted() {
+			w.reviewLine()
+		}
+	}
+}
 
 // Observing says that a front must change no traffic.
 func (c *Core) Observing() bool { return c.observing.Load() }
@@ -34,7 +40,9 @@ func (w *Workload) observe(ctx context.Context, variant string) *Start {
 // overrule notes a refusal and lets the starts go. They would not have existed, so their
 // outcomes are counted apart from the breaker, the budget and the caps.
 func (w *Workload) overrule(ctx context.Context, refusal *Refusal, n int) []*Start {
-	w.rule(ctx, time.Now(), Ruling{Decision: refusal.Decision, Rule: refusal.Rule, Fleet: refusal.Fleet, Count: n, Observed: true})
+	ruling := refusal.ruling(n)
+	ruling.Observed = true
+	w.rule(ctx, time.Now(), ruling)
 	starts := make([]*Start, n)
 	for i := range starts {
 		trial, _ := w.overruled.Allow("") // it never opens: every trial is excused

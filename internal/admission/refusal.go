@@ -50,6 +50,10 @@ func (r *Refusal) Error() string {
 // RetrySeconds is RetryAfter rounded up, and at least 1.
 func (r *Refusal) RetrySeconds() int { return max(1, int((r.RetryAfter+time.Second-1)/time.Second)) }
 
+func (r *Refusal) ruling(count int) Ruling {
+	return Ruling{Decision: r.Decision, Rule: r.Rule, Fleet: r.Fleet, Count: count}
+}
+
 // refusal names the strongest rule that stands in the way now. waitErr is why the
 // start left the waiting line, if it was in it.
 func (w *Workload) refusal(waitErr error) *Refusal {

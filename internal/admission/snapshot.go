@@ -49,8 +49,8 @@ type RestoredStart struct {
 	Start *Start
 }
 
-// Name has the start kept in snapshots, until it is over.
-func (s *Start) Name(worker Worker) {
+// SetWorker has the start kept in snapshots, until it is over.
+func (s *Start) SetWorker(worker Worker) {
 	s.workload.mu.Lock()
 	defer s.workload.mu.Unlock()
 	if !s.over && s.overruled == "" {

@@ -36,37 +36,21 @@ func (c *Core) SetTracer(tracer trace.Tracer) { c.tracer = tracer }
 // Tracer is what a front traces with. It is never nil.
 func (c *Core) Tracer() trace.Tracer { return c.tracer }
 
-// rule counts, traces and announces a decision that took from began until now.
-func (w *Workload) rule(ctx context.Context, began time.Time, r Ruling) {
-	r.Workload, r.Waited = w.name, time.Since(began)
-	var links []trace.Link
-	w.mu.Lock()
-	switch r.Decision {
-	case Admitted:
-		w.admitted += r.Count
-	case Collapsed:
-		w.collapsed += r.Count
-	case CoolingDown, BudgetExhausted:
-		links = append(append(links, w.openedBy...), w.latestFailures...)
-		fallthrough
-	default:
-		w.refused += r.Count
-	}
-	w.mu.Unlock()
-
+// traceRuling returns the ruling's trace, if that is sampled.
+func (w *Workload) traceRuling(ctx context.Context, began time.Time, r Ruling, links []trace.Link) trace.TraceID {
 	// With no request to belong to, an admission is traced by its front, one start at a time.
-	if r.Decision != Admitted || trace.SpanContextFromContext(ctx).IsValid() {
-		attributes := []attribute.KeyValue{WorkloadKey.String(w.name), DecisionKey.String(string(r.Decision))}
-		trace.SpanFromContext(ctx).SetAttributes(attributes...)
-		attributes = append(attributes, w.core.fleetAttributes()...)
-		if r.Rule != "" {
-			attributes = append(attributes, ruleKey.String(r.Rule), countKey.Int(r.Count), observedKey.Bool(r.Observed))
-		}
-		_, span := w.core.tracer.Start(ctx, "admit", trace.WithTimestamp(began), trace.WithLinks(links...), trace.WithAttributes(attributes...))
-		span.End()
-		r.Trace = sampledID(span.SpanContext())
+	if r.Decision == Admitted && !trace.SpanContextFromContext(ctx).IsValid() {
+		return trace.TraceID{}
 	}
-	w.core.audience().Decided(r)
+	attributes := []attribute.KeyValue{WorkloadKey.String(w.name), DecisionKey.String(string(r.Decision))}
+	trace.SpanFromContext(ctx).SetAttributes(attributes...)
+	attributes = append(attributes, w.core.fleetAttributes()...)
+	if r.Rule != "" {
+		attributes = append(attributes, ruleKey.String(r.Rule), countKey.Int(r.Count), observedKey.Bool(r.Observed))
+	}
+	_, span := w.core.tracer.Start(ctx, "admit", trace.WithTimestamp(began), trace.WithLinks(links...), trace.WithAttributes(attributes...))
+	span.End()
+	return sampledID(span.SpanContext())
 }
 
 // announceLocked traces and announces an outcome. The span is made now and dated back, as

@@ -25,18 +25,15 @@ type waiter struct {
 // Admit waits in line for one start. The variant names what is to be started, as
 // breaker.Allow describes. The error is a *Refusal or the context's.
 func (w *Workload) Admit(ctx context.Context, variant string) (*Start, error) {
-	var start *Start
-	var err error
-	if w.core.Observing() {
-		start = w.observe(ctx, variant)
-	} else if start, err = w.enforce(ctx, variant); err != nil {
+	start, err := w.decide(ctx, variant)
+	if err != nil {
 		return nil, err
 	}
 	start.TraceUnder(trace.SpanContextFromContext(ctx))
 	return start, nil
 }
 
-func (w *Workload) enforce(ctx context.Context, variant string) (*Start, error) {
+func (w *Workload) decide(ctx context.Context, variant string) (*Start, error) {
 	var start *Start
 	began := time.Now()
 	gate := func() (open bool, err error) {
@@ -46,6 +43,9 @@ func (w *Workload) enforce(ctx context.Context, variant string) (*Start, error) 
 	deadline := began.Add(w.Policy().Limiter.MaxWait)
 	waitCtx, err := ctx, errRecalled
 	for recalls := 0; errors.Is(err, errRecalled) && ctx.Err() == nil; recalls++ {
+		if w.core.Observing() {
+			return w.observe(ctx, variant), nil
+		}
 		if recalls == 1 { // a second stay in line must not lengthen the wait
 			var cancel context.CancelFunc
 			waitCtx, cancel = context.WithDeadlineCause(ctx, deadline, limiter.ErrTimeout)
@@ -61,7 +61,7 @@ func (w *Workload) enforce(ctx context.Context, variant string) (*Start, error) 
 		return nil, ctx.Err()
 	default:
 		refusal := w.refusal(err)
-		w.rule(ctx, began, Ruling{Decision: refusal.Decision, Rule: refusal.Rule, Fleet: refusal.Fleet, Count: 1})
+		w.rule(ctx, began, refusal.ruling(1))
 		return nil, refusal
 	}
 }
@@ -80,6 +80,9 @@ func (w *Workload) wait(ctx context.Context, variant string, gate limiter.Gate) 
 		delete(w.waiters, self)
 	}()
 
+	if w.core.Observing() { // it began just before this start could be recalled
+		return errRecalled
+	}
 	// A variant that ends the cool-down must be the probe itself, so it skips the line.
 	if w.breaker.Status().State == breaker.Open && w.limiter.Take(1, gate) == 1 {
 		return nil
@@ -94,16 +97,14 @@ func (w *Workload) wait(ctx context.Context, variant string, gate limiter.Gate) 
 	return err
 }
 
-// reviewLine recalls those for whom a shut breaker changes the answer, wherever they
-// stand in line: starts that may not be held, and those that bring news.
+// reviewLine recalls those whose answer has changed, wherever they stand in line: all in
+// observe mode, and at a shut breaker those that may not be held or that bring news.
 func (w *Workload) reviewLine() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.breaker.Admits("") {
-		return
-	}
+	observing, shut := w.core.Observing(), !w.breaker.Admits("")
 	for waiter := range w.waiters {
-		if !w.policy.Hold || w.breaker.Admits(waiter.variant) {
+		if observing || shut && (!w.policy.Hold || w.breaker.Admits(waiter.variant)) {
 			waiter.recall(errRecalled)
 		}
 	}

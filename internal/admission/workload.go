@@ -107,16 +107,6 @@ func (w *Workload) TryAdmit(n int, variant string) ([]*Start, *Refusal) {
 	}
 }
 
-// CountRefused counts n starts that TryAdmit did not admit.
-func (w *Workload) CountRefused(refusal *Refusal, n int) {
-	w.rule(context.Background(), time.Now(), Ruling{Decision: refusal.Decision, Rule: refusal.Rule, Fleet: refusal.Fleet, Count: n})
-}
-
-// CountCollapsed counts a request that was given the answer of another.
-func (w *Workload) CountCollapsed(ctx context.Context) {
-	w.rule(ctx, time.Now(), Ruling{Decision: Collapsed, Count: 1})
-}
-
 // Reset closes the breaker and refills the budget.
 func (w *Workload) Reset() {
 	w.breaker.Reset()

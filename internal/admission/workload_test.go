@@ -373,6 +373,16 @@ func TestLogHasOneLineForEachChangeOfState(t *testing.T) {
 	})
 }
 
+func TestObserveModeLetsThoseInLineGo(t *testing.T) {
+	for _, holdBack := range []func(*fixture){func(f *fixture) { f.Pause() }, func(f *fixture) { f.admit(1) }} {
+		inBubble(t, "limiter = {rate = '1/m', burst = 1}", func(f *fixture) {
+			holdBack(f)
+			time.AfterFunc(time.Second, func() { f.core.SetObserving(true) })
+			f.wantAdmittedAfter(image, time.Second)
+		})
+	}
+}
+
 func TestOnlyWorkloadsWithNothingToRememberAreForgotten(t *testing.T) {
 	const toml = `
 		[[policy]]

@@ -70,7 +70,7 @@ func (f *Front) NewCreate(r *http.Request, body []byte) proxy.Create {
 		c.key = httpfront.Fingerprint(credentials(r.Header), body, namespace, r.URL.RawQuery,
 			r.Header.Get("Content-Type"), r.Header.Get("Accept"), r.Header.Get("Accept-Encoding"))
 	}
-	return proxy.Create{Key: c.key, Group: name, Admit: c.admit, Settle: c.settle, Shared: workload.CountCollapsed}
+	return proxy.Create{Key: c.key, Group: name, Admit: c.admit, Settle: c.settle, Shared: workload.CountCollapsed, Crowded: workload.CountCrowded}
 }
 
 func (c *create) wholePod() *corev1.Pod { return decodeSent(c.request.Header, c.body) }
@@ -134,7 +134,7 @@ func (c *create) follow(pod *corev1.Pod, start *admission.Start, watcher *watche
 	c.front.events.noteOwner(c.workload.Name(), c.scope.namespace, pod)
 	start.TraceUnder(trace.SpanContextFromContext(c.request.Context()),
 		semconv.K8SNamespaceName(c.scope.namespace), semconv.K8SPodName(pod.Name), semconv.K8SPodUID(string(pod.UID)))
-	start.Name(admission.Worker{Front: Name, Scope: watcher.scope.String(), ID: string(pod.UID)})
+	start.SetWorker(admission.Worker{Front: Name, Scope: watcher.scope.String(), ID: string(pod.UID)})
 	watcher.follow(pod, start)
 }
 

@@ -267,6 +267,9 @@ func TestHeldWorkloadCannotUseUpTheMemoryOfOthers(t *testing.T) {
 		}
 		pass(time.Second)
 		f.create(large("w3", "etl"), http.StatusTooManyRequests, "queue-full")
+		if got := f.core.Statuses()[0]; got.Refused != 1 {
+			t.Errorf("the refusal is not counted: %+v", got)
+		}
 		f.create(large("w4", "other"), http.StatusCreated, "")
 		pass(time.Minute)
 	})

@@ -6,7 +6,7 @@ import (
 	"github.com/rmproxy/rmproxy/internal/fleet"
 )
 
-// setFleet puts a [fleet] table into force. After an error the old one stays.
+// setFleet puts a [fleet] table into force.
 func (s *Server) setFleet(cfg config.Fleet) {
 	old := s.fleet.Load()
 	if old != nil && old.Config() == cfg {

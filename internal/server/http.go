@@ -32,7 +32,8 @@ func (s *Server) serveProxy(at *socket, tlsConfig *tls.Config, config proxy.Conf
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, handler.Drain)
+	// Each create has a time limit, and one that is cut off may leave a pod that nobody follows.
+	s.closers = append(s.closers, func() { _ = handler.Drain(context.Background()) })
 	s.serveHTTP(at, tlsConfig, handler, slog.String("upstream", config.Upstream.Redacted()))
 	return nil
 }

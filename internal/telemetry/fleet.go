@@ -10,7 +10,7 @@ const fleetLabel = "fleet"
 
 var (
 	fleetShared = newGauge("rmproxy_fleet_shared", "1 while the fleet's store answers, 0 while fleet.fallback_rate stands in.", fleetLabel)
-	fleetRate   = newGauge("rmproxy_fleet_rate", "The starts a second that fleet.rate allows all proxies together.", fleetLabel)
+	fleetRate   = newGauge("rmproxy_fleet_starts_per_second", "The starts a second that fleet.rate allows all proxies together.", fleetLabel)
 
 	fleetTokens = prometheus.NewDesc("rmproxy_fleet_tokens_total",
 		"Tokens taken from the shared bucket, or from the fallback.", []string{fleetLabel, "bucket"}, nil)

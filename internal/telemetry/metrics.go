@@ -44,7 +44,7 @@ func NewMetrics(core *admission.Core, health func() admin.Health) *Metrics {
 func (m *Metrics) Reloaded() { m.loaded.SetToCurrentTime() }
 
 var (
-	buildInfo   = newGauge("rmproxy_build_info", "Always 1.", "version", "go_version")
+	buildInfo   = newGauge("rmproxy_build_info", "Always 1.", "version", "goversion")
 	observeMode = newGauge("rmproxy_observe_mode", "1 if refusals are only counted, 0 if they are enforced.")
 	podWatches  = newGauge("rmproxy_pod_watches", "The proxy's own pod watches. No outcome is seen through one that is down.", "health")
 	reloadOK    = newGauge("rmproxy_config_last_reload_successful", "0 if the configuration or certificate on disk was rejected.")
@@ -66,7 +66,7 @@ func (process) Describe(descs chan<- *prometheus.Desc) {
 
 func (p process) Collect(metrics chan<- prometheus.Metric) {
 	health := p.health()
-	metrics <- buildInfo.at(1, version(), runtime.Version())
+	metrics <- buildInfo.at(1, Version(), runtime.Version())
 	metrics <- observeMode.at(oneIf(p.core.Observing()))
 	metrics <- podWatches.at(float64(health.WatchesUp), "up")
 	metrics <- podWatches.at(float64(health.WatchesDown), "down")

@@ -165,3 +165,19 @@ func TestAForgottenWorkloadLeavesNoSeriesAndFreesItsName(t *testing.T) {
 		r.want(`decisions_total{decision="admitted",workload="stream/new"} 1`)
 	})
 }
+
+func TestASilentWorkloadYieldsItsNameToANewOne(t *testing.T) {
+	withMetrics(t, "breaker.budget = 5", func(r *rig) {
+		for i := range maxNamedWorkloads {
+			r.fail(fmt.Sprint("batch/", i), "Error")
+			<-time.After(time.Second)
+		}
+		r.admit("stream/early")
+		r.wantCount(0, `workload="stream/`)
+		<-time.After(yieldAfter)
+		r.fail("batch/0", "Error")
+		r.admit("stream/new")
+		r.want(`decisions_total{decision="admitted",workload="stream/new"} 1`, `budget_left_starts{workload="batch/0"} 3`)
+		r.wantCount(0, `workload="batch/1"`)
+	})
+}

@@ -67,7 +67,7 @@ func newExporter(endpoint string) (sdktrace.SpanExporter, error) {
 func exportTo(exporter sdktrace.SpanExporter, log *slog.Logger) (tracer trace.Tracer, stop func()) {
 	// The environment comes last, so that OTEL_SERVICE_NAME wins. An error leaves the rest usable.
 	service, err := resource.New(context.Background(), resource.WithTelemetrySDK(), resource.WithHost(),
-		resource.WithAttributes(semconv.ServiceName("rmproxy"), semconv.ServiceVersion(version())), resource.WithFromEnv())
+		resource.WithAttributes(semconv.ServiceName("rmproxy"), semconv.ServiceVersion(Version())), resource.WithFromEnv())
 	if err != nil {
 		otel.Handle(err)
 	}
@@ -100,8 +100,8 @@ func (e *quietExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOn
 	return nil
 }
 
-// version is what the go command recorded of the module's tag or commit.
-func version() string {
+// Version is what the go command recorded of the module's tag or commit.
+func Version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

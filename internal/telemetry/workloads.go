@@ -3,6 +3,7 @@ package telemetry
 import (
 	"maps"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -13,6 +14,9 @@ import (
 const (
 	maxNamedWorkloads = 200
 	maxReasons        = 10 // for each workload
+	// yieldAfter is the silence after which a workload's series may go to make room. Jobs that
+	// ended with their budget in use are remembered for long, and would take every name.
+	yieldAfter = time.Hour
 
 	workloadLabel = "workload"
 )
@@ -67,8 +71,18 @@ func (w *workloads) vectors() []*prometheus.MetricVec {
 	}
 }
 
+// labelLocked is called for each piece of news about a workload.
 func (w *workloads) labelLocked(workload string) string {
-	return w.names.admit(workload, maxNamedWorkloads)
+	if _, named := w.names[workload]; !named && len(w.names) >= maxNamedWorkloads && fitsLabel(workload) {
+		if stalest, used := w.names.stalest(); time.Since(used) >= yieldAfter {
+			w.dropLocked(stalest)
+		}
+	}
+	label := w.names.admit(workload, maxNamedWorkloads)
+	if label != other {
+		w.names[label] = time.Now()
+	}
+	return label
 }
 
 func (w *workloads) Decided(r admission.Ruling) {
@@ -110,9 +124,12 @@ func (w *workloads) Changed(workload string, change breaker.Change) {
 func (w *workloads) Forgotten(workload string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.names[workload] {
-		return
+	if _, named := w.names[workload]; named {
+		w.dropLocked(workload)
 	}
+}
+
+func (w *workloads) dropLocked(workload string) {
 	delete(w.names, workload)
 	delete(w.reasons, workload)
 	for _, vector := range w.vectors() {
@@ -154,7 +171,7 @@ func (w *workloads) statuses() map[string][]admission.Status {
 	defer w.mu.Unlock()
 	groups := map[string][]admission.Status{}
 	for _, status := range statuses {
-		label := w.labelLocked(status.Name)
+		label := w.names.admit(status.Name, maxNamedWorkloads)
 		groups[label] = append(groups[label], status)
 	}
 	return groups

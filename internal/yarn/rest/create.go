@@ -46,7 +46,9 @@ func (f *Front) NewCreate(r *http.Request, body []byte) proxy.Create {
 		}
 		return proxy.Create{Admit: func(context.Context) (*proxy.Answer, error) { return c.refuse(err) }}
 	}
-	guarded := proxy.Create{Group: c.workload.Name(), Admit: c.admit, Settle: c.settle, Shared: c.workload.CountCollapsed}
+	guarded := proxy.Create{
+		Group: c.workload.Name(), Admit: c.admit, Settle: c.settle, Shared: c.workload.CountCollapsed, Crowded: c.workload.CountCrowded,
+	}
 	if ttl := c.workload.Policy().DedupeTTL; ttl > 0 && c.caller.distinct && demand.repeatable() && !f.core.Observing() {
 		// The body holds the application's id, so a submit under a new id is no duplicate.
 		c.keep = ttl

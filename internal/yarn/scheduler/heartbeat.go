@@ -183,7 +183,7 @@ func (a *attempt) digest(response message) message {
 		if story.start != nil {
 			id, node := readContainerID(container.message(containerIdentity)), readNodeID(container.message(containerNode))
 			a.traceGrant(story, id, node)
-			story.start.Name(a.workerName(id))
+			story.start.SetWorker(a.workerName(id))
 			a.workers.add(id, &worker{node: node, row: row, start: story.start, onTrial: onTrial})
 		}
 		if id := container.int(containerRequestID, noRequestID); isProxyID(id) {
