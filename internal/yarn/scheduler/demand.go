@@ -48,10 +48,14 @@ type demand struct {
 	bySlot    map[slot]*row
 	active    map[*row]bool // rows that need looking at on a heartbeat
 	memorable map[*row]bool // rows whose master still counts on something
+	// usurpers have overwritten another size's row, while the master's asks passed as they were.
+	usurpers map[slot]*row
 }
 
 func newDemand() demand {
-	return demand{byKind: map[kind]*row{}, bySlot: map[slot]*row{}, active: map[*row]bool{}, memorable: map[*row]bool{}}
+	return demand{
+		byKind: map[kind]*row{}, bySlot: map[slot]*row{}, active: map[*row]bool{}, memorable: map[*row]bool{}, usurpers: map[slot]*row{},
+	}
 }
 
 // absorb takes an ask of the master's. It returns the ask to pass on, if any, and by how
@@ -74,6 +78,31 @@ func (d *demand) absorb(ask message, stale bool) (pass message, more int) {
 		delete(d.memorable, r)
 	}
 	return nil, more
+}
+
+// overheard says that the server has been sent the master's own asks.
+func (d *demand) overheard(request message) {
+	for f := range request.repeated(requestAsk) {
+		ask := f.message()
+		switch r := d.byKind[readKind(ask)]; {
+		case r == nil || ask.text(askPlace) != anyNode || r.told == 0:
+		case r.slot == r.kind.slot:
+			delete(d.usurpers, r.slot)
+		default:
+			d.usurpers[r.kind.slot] = r
+		}
+	}
+	d.asks((*row).unpaced)
+}
+
+// reclaim has each overwritten row sent again, as its own.
+func (d *demand) reclaim() {
+	for s := range d.usurpers {
+		if r := d.bySlot[s]; r != nil && r.ask != nil {
+			r.atServer, d.active[r] = unknown, true
+		}
+	}
+	clear(d.usurpers)
 }
 
 func (d *demand) row(k kind) *row {
@@ -100,6 +129,9 @@ func (d *demand) drop(r *row) {
 	r.close()
 	delete(d.byKind, r.kind)
 	delete(d.bySlot, r.slot)
+	if d.usurpers[r.kind.slot] == r {
+		delete(d.usurpers, r.kind.slot)
+	}
 	delete(d.active, r)
 	delete(d.memorable, r)
 }
@@ -134,7 +166,7 @@ func (d *demand) grant(container message, workload *admission.Workload) (r *row,
 		container.message(containerPriority).int(1, 0),
 		container.int(containerRequestID, noRequestID), container.int(containerExecutionType, guaranteed),
 	}
-	if r = d.bySlot[s]; r == nil && s.requestID <= 0 {
+	if r = cmp.Or(d.usurpers[s], d.bySlot[s]); r == nil && s.requestID <= 0 {
 		// Servers before Hadoop 2.9 echo no id, and later ones differ on what stands for none.
 		for candidate := range d.active {
 			if candidate.slot.priority == s.priority && len(candidate.asked)+len(candidate.withdrawn) > 0 {

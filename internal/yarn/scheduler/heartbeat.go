@@ -25,6 +25,7 @@ func (a *attempt) allocate(request message, server hrpc.Invoke) (hrpc.Reply, err
 	id := request.int(requestID, 0)
 	if a.untouched && !a.observing {
 		a.untouched, a.registered = false, false // enforcing begins with the master's whole demand
+		a.demand.reclaim()
 	}
 	switch {
 	case a.untouched:
@@ -64,6 +65,7 @@ func (a *attempt) allocate(request message, server hrpc.Invoke) (hrpc.Reply, err
 func (a *attempt) overhear(id int64, request message, server hrpc.Invoke) (hrpc.Reply, error) {
 	if a.last == nil || a.last.id != id {
 		a.absorb(request, nil)
+		a.demand.overheard(request)
 		a.reportUnreplaced()
 		a.carry, a.last = nil, &heartbeat{id: id}
 	}

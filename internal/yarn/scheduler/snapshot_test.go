@@ -80,6 +80,37 @@ func TestObserveModeChangesNoByteUntilItIsTurnedOff(t *testing.T) {
 	})
 }
 
+func TestObserveModeFollowsEveryContainer(t *testing.T) {
+	observing := func(f *fixture) { f.observing = true }
+	t.Run("of a rising ask", func(t *testing.T) {
+		inBubble(t, observing, func(f *fixture) {
+			f.master.want(4, small)
+			f.run(2)
+			f.master.want(8, small)
+			f.run(60)
+			f.check(f.status().Started == len(f.master.workers))
+			for _, a := range f.front.attempts {
+				f.check(len(a.demand.active) == 0)
+			}
+		})
+	})
+	t.Run("of a second size", func(t *testing.T) {
+		inBubble(t, observing, func(f *fixture) {
+			f.master.want(2, small)
+			f.run(10)
+			f.cluster.fault = everywhere
+			f.master.want(4, large)
+			f.run(30)
+			f.check(f.status().Failed > 30 && f.status().State != breaker.Closed)
+
+			f.core.SetObserving(false)
+			f.cluster.fault = nil
+			f.run(200)
+			f.check(len(f.master.workers) == 6)
+		})
+	})
+}
+
 func TestStateLetsObserveModeLeaveAMasterAloneAcrossARestart(t *testing.T) {
 	inBubble(t, func(f *fixture) { f.observing = true }, func(f *fixture) {
 		f.master.want(2, small)
