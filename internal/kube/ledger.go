@@ -82,9 +82,25 @@ func (l *ledger) follow(pod *corev1.Pod, start *admission.Start) {
 	if l.blind {
 		start.Report(admission.Event{Phase: admission.Unseen})
 		if len(l.pods) > maxUnseenPods {
-			delete(l.pods, pod.UID)
+			l.giveUpOldLocked()
 		}
 	}
+}
+
+// giveUpOldLocked drops the oldest of a few pods, which spares a new probe. Map order makes
+// them a random sample.
+func (l *ledger) giveUpOldLocked() {
+	var oldest types.UID
+	tries := 16
+	for uid, f := range l.pods {
+		if oldest == "" || f.since.Before(l.pods[oldest].since) {
+			oldest = uid
+		}
+		if tries--; tries == 0 {
+			break
+		}
+	}
+	l.dropLocked(oldest, l.pods[oldest])
 }
 
 func (l *ledger) follows(uid types.UID) bool {
@@ -171,13 +187,19 @@ func (l *ledger) setBlind(blind bool) bool {
 	return changed
 }
 
-// idle reports whether nothing has needed the watch for a while. Pods that it cannot
-// see are given up in the end, as nothing else would ever drop them.
-func (l *ledger) idle() bool {
+// endIfIdle reports whether nothing has needed the watch for a while. Pods that it cannot
+// see are then given up, as nothing else would ever drop them.
+func (l *ledger) endIfIdle() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	quiet := time.Since(l.lastBusy)
-	return l.expecting == 0 && (len(l.pods) == 0 && quiet >= linger || l.blind && quiet >= blindLinger)
+	idle := l.expecting == 0 && (len(l.pods) == 0 && quiet >= linger || l.blind && quiet >= blindLinger)
+	if idle {
+		for uid, f := range l.pods {
+			l.dropLocked(uid, f)
+		}
+	}
+	return idle
 }
 
 func (l *ledger) expect() {

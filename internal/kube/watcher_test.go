@@ -12,8 +12,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rmproxy/rmproxy/breaker"
+	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/kubesim"
 )
 
@@ -134,6 +136,36 @@ func TestWithoutItsWatchTheProxyGoesOn(t *testing.T) {
 		f.want(breaker.Closed, 0, 0, 1)
 		if f.logged("no right to list pods") != 1 {
 			f.t.Errorf("the log is:\n%s", &f.log)
+		}
+	})
+}
+
+func TestPodsThatCannotBeSeenAreGivenUp(t *testing.T) {
+	inBubble(t, setup{toml: "limiter.burst = 20_000"}, func(f *fixture) {
+		f.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+			if r.Method == http.MethodGet {
+				answerStatus(w, http.StatusForbidden, metav1.StatusReasonForbidden, "no right to list pods")
+			}
+			return r.Method == http.MethodGet
+		})
+		f.create(worker("w"), http.StatusCreated, "")
+		workload, _ := f.core.Find("jobs/etl")
+		_, scope := workloadOf("jobs", worker("w"), f.front.workloadLabels)
+		watcher := f.front.watchers.expect(f.t.Context(), scope)
+		starts, _ := workload.TryAdmit(maxUnseenPods+100, "")
+		for i, start := range starts {
+			uid := fmt.Sprint(i)
+			start.SetWorker(admission.Worker{ID: uid})
+			watcher.follow(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(uid)}}, start)
+		}
+		watcher.expected()
+		workload.Pause() // so that it is remembered
+		if got := len(f.core.Snapshots()[0].Starts); got != maxUnseenPods {
+			t.Errorf("%d starts are kept, want %d", got, maxUnseenPods)
+		}
+		pass(blindLinger + time.Minute)
+		if got := len(f.core.Snapshots()[0].Starts); got != 0 {
+			t.Errorf("%d starts outlast their watch", got)
 		}
 	})
 }

@@ -77,7 +77,7 @@ func (ws *watchers) startLocked(w *watcher) {
 func (ws *watchers) retire(w *watcher) bool {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	idle := w.idle()
+	idle := w.endIfIdle()
 	if idle {
 		delete(ws.byScope, w.scope)
 	}
