@@ -69,15 +69,15 @@ func (s *Server) startREST(routes []config.Route) error {
 		}
 		upstreams[i] = &url.URL{Scheme: u.Scheme, Host: u.Host}
 	}
+	register := rest.NewRegister()
 	for i, route := range routes {
 		at, err := s.listen("yarn.rest", route.Listen)
 		if err != nil {
 			return err
 		}
-		front, err := rest.New(rest.Options{Upstream: upstreams[i], Peers: upstreams, Core: s.core, Exposed: !at.onLoopback(), Log: s.log})
-		if err != nil {
-			return err
-		}
+		front := rest.New(rest.Options{
+			Upstream: upstreams[i], Peers: upstreams, Register: register, Core: s.core, Exposed: !at.onLoopback(), Log: s.log,
+		})
 		s.fronts = append(s.fronts, front.Close)
 		s.endpoints.REST = append(s.endpoints.REST, at.local())
 		if err := s.serveProxy(at, nil, front.ProxyConfig()); err != nil {

@@ -60,7 +60,7 @@ func (c *cluster) hasStandby() bool { return len(c.peers) > 1 }
 // RoundTrip follows a standby's redirect, so that the client never learns a way round
 // the proxy. Requests about one server, such as /jmx, always go to the upstream.
 func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
-	path := strings.TrimPrefix(r.URL.Path, strings.TrimSuffix(c.upstream.Path, "/"))
+	path := r.URL.Path
 	if !needsActive(path) {
 		return c.transport.RoundTrip(r)
 	}

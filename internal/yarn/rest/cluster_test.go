@@ -46,6 +46,16 @@ func TestAStandbysRedirectIsFollowed(t *testing.T) {
 	}
 }
 
+func TestASubmitRepeatedAtTheOtherListenerCountsOnce(t *testing.T) {
+	inBubble(t, setup{standby: true}, func(f *fixture) {
+		for _, f.client.Transport = range f.listeners {
+			f.submit(1, 202)
+		}
+		f.become(1, running)
+		f.want(breaker.Closed, 1, 0, 1, 0)
+	})
+}
+
 func TestADeadActiveLeadsBackToTheUpstream(t *testing.T) {
 	inBubble(t, setup{standby: true}, func(f *fixture) {
 		f.setFault(redirecting(rm1, rm2))

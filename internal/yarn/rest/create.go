@@ -73,7 +73,7 @@ func (c *create) admit(ctx context.Context) (*proxy.Answer, error) {
 // ignores that one, and a refusal would make its client submit again under a new id.
 func (c *create) startsNothing(ctx context.Context) bool {
 	if c.demand.counts == nil {
-		return c.front.follower.knows(c.demand.id)
+		return c.front.register.knows(c.demand.id)
 	}
 	current, err := ask[service](ctx, c.front.cluster, c.caller.rights, servicesPath, url.PathEscape(c.route.service))
 	return err == nil && !c.demand.exceeds(current.Components.counts())

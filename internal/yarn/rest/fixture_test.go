@@ -41,10 +41,11 @@ type setup struct {
 // A fixture is the whole proxy between a client and imitated ResourceManagers, on a fake clock.
 type fixture struct {
 	setup
-	t       *testing.T
-	servers map[string]*memnet.Server
-	core    *admission.Core
-	client  *http.Client
+	t         *testing.T
+	servers   map[string]*memnet.Server
+	core      *admission.Core
+	listeners []*http.Transport // one for each ResourceManager
+	client    *http.Client
 
 	mu      sync.Mutex
 	fault   fault
@@ -71,18 +72,19 @@ func inBubble(t *testing.T, s setup, test func(*fixture)) {
 		if s.standby {
 			peers = append(peers, &url.URL{Scheme: "http", Host: rm2})
 		}
-		front, err := New(Options{Upstream: peers[0], Peers: peers, Core: f.core, Exposed: s.exposed, Log: log})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer front.Close()
-		front.cluster.transport.Proxy, front.cluster.transport.DialContext, front.cluster.lookup = nil, f.dial, resolve
-		handler, err := proxy.New(front.ProxyConfig())
-		if err != nil {
-			t.Fatal(err)
+		register := NewRegister()
+		for _, upstream := range peers {
+			front := New(Options{Upstream: upstream, Peers: peers, Register: register, Core: f.core, Exposed: s.exposed, Log: log})
+			defer front.Close()
+			front.cluster.transport.Proxy, front.cluster.transport.DialContext, front.cluster.lookup = nil, f.dial, resolve
+			handler, err := proxy.New(front.ProxyConfig())
+			if err != nil {
+				t.Fatal(err)
+			}
+			f.listeners = append(f.listeners, memnet.Serve(t, handler).Transport())
 		}
 		f.client = &http.Client{
-			Transport:     memnet.Serve(t, handler).Transport(),
+			Transport:     f.listeners[0],
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}
 		test(f)

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 )
@@ -22,9 +20,6 @@ const (
 	maxPollInterval = 10 * time.Second
 	// lostAfter is how long polls may fail before an application is given up.
 	lostAfter = 10 * time.Minute
-
-	maxKnownIDs = 10_000
-	knownFor    = time.Hour
 )
 
 var errTooMany = errors.New("too many applications are being followed")
@@ -38,9 +33,6 @@ type follower struct {
 	warning rate.Sometimes
 	ctx     context.Context
 	cancel  context.CancelFunc
-
-	mu    sync.Mutex            // makes claim atomic
-	known *cache.LRUExpireCache // the ids that were accepted
 }
 
 func newFollower(cluster *cluster, log *slog.Logger) *follower {
@@ -50,24 +42,7 @@ func newFollower(cluster *cluster, log *slog.Logger) *follower {
 		places:  semaphore.NewWeighted(maxFollowed),
 		pace:    rate.NewLimiter(pollsPerSecond, 1),
 		warning: rate.Sometimes{Interval: time.Minute},
-		known:   cache.NewLRUExpireCache(maxKnownIDs),
 	}
-}
-
-func (f *follower) knows(id string) bool {
-	_, ok := f.known.Get(id)
-	return ok
-}
-
-// claim is true for the first to bring an id, so that each application counts once.
-func (f *follower) claim(id string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.knows(id) {
-		return false
-	}
-	f.known.Add(id, true, knownFor)
-	return true
 }
 
 func (f *follower) follow(a *application) {

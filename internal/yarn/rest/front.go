@@ -4,7 +4,6 @@
 package rest
 
 import (
-	"errors"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -16,10 +15,12 @@ import (
 
 // Options are what a front needs.
 type Options struct {
+	// Upstream has no path.
 	Upstream *url.URL
 	// Peers are the ResourceManagers to which a standby's redirect may be followed.
-	Peers []*url.URL
-	Core  *admission.Core
+	Peers    []*url.URL
+	Register *Register
+	Core     *admission.Core
 	// Exposed says that the listener is not on loopback, so callers must be checked.
 	Exposed bool
 	Log     *slog.Logger
@@ -32,16 +33,14 @@ type Front struct {
 	cluster  *cluster
 	callers  *callers
 	follower *follower
+	register *Register
 	log      *slog.Logger
 
 	warnUnguarded func()
 }
 
 // New returns a front. It opens no connection.
-func New(options Options) (*Front, error) {
-	if options.Upstream == nil || options.Core == nil || options.Log == nil {
-		return nil, errors.New("rest: Upstream, Core and Log are required")
-	}
+func New(options Options) *Front {
 	cluster := newCluster(options.Upstream, options.Peers)
 	return &Front{
 		core:     options.Core,
@@ -49,12 +48,13 @@ func New(options Options) (*Front, error) {
 		cluster:  cluster,
 		callers:  newCallers(cluster),
 		follower: newFollower(cluster, options.Log),
+		register: options.Register,
 		log:      options.Log,
 		warnUnguarded: sync.OnceFunc(func() {
 			options.Log.Warn("a YARN create went unguarded, because its caller could not be checked beforehand; " +
 				"off loopback, SPNEGO clients must send their hadoop.auth cookie")
 		}),
-	}, nil
+	}
 }
 
 // ProxyConfig sets up a proxy for this front.

@@ -62,7 +62,7 @@ func only[M ~map[string][]string](values M, names ...string) M {
 func ask[T any](ctx context.Context, c *cluster, as rights, path ...string) (reply T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	target := url.URL{Scheme: c.upstream.Scheme, Host: c.upstream.Host, Path: c.upstream.Path, RawQuery: as.query}
+	target := url.URL{Scheme: c.upstream.Scheme, Host: c.upstream.Host, RawQuery: as.query}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.JoinPath(path...).String(), nil)
 	if err != nil {
 		return reply, err

@@ -109,7 +109,7 @@ func (c *create) accepted(answer *proxy.Answer) *proxy.Answer {
 		app, err := lookUp(ctx, cluster, as, id)
 		return err == nil && !app.ended()
 	}
-	if !c.front.follower.claim(id) {
+	if !c.front.register.claim(id) {
 		c.report(admission.Gone, "")
 	} else if c.start != nil || c.admitLate() {
 		c.front.follower.follow(&application{id: id, rights: as, redactor: c.demand.redactor, workload: c.workload, start: c.start})
