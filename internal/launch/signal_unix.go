@@ -30,8 +30,14 @@ func forward(sig os.Signal, child *os.Process) {
 	_ = child.Signal(sig) // it may just have ended
 }
 
+// inForeground asks the terminal itself, since all three streams may be redirected.
 func inForeground() bool {
-	foreground, err := unix.IoctlGetInt(unix.Stdin, unix.TIOCGPGRP)
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer terminal.Close()
+	foreground, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
 	own, _ := unix.Getpgid(0)
 	return err == nil && foreground == own
 }
