@@ -2,7 +2,10 @@
 package httpfront
 
 import (
+	"bytes"
+	"compress/gzip"
 	"errors"
+	"io"
 	"strconv"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
@@ -20,4 +23,19 @@ func Refuse(err error, word func(*admission.Refusal) *proxy.Answer) (*proxy.Answ
 	answer.Header.Set("Retry-After", strconv.Itoa(refusal.RetrySeconds()))
 	answer.Header.Set(proxy.DecisionHeader, string(refusal.Decision))
 	return answer, nil
+}
+
+// PlainBody undoes the compression that a server applies for a caller who allows it. A body
+// that is damaged or too large comes out short, and so fails to decode.
+func PlainBody(answer *proxy.Answer) []byte {
+	const maxBytes = 16 << 20
+	if answer.Header.Get("Content-Encoding") != "gzip" {
+		return answer.Body
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(answer.Body))
+	if err != nil {
+		return nil
+	}
+	body, _ := io.ReadAll(io.LimitReader(reader, maxBytes))
+	return body
 }

@@ -1,12 +1,9 @@
 package kube
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -23,43 +20,10 @@ const (
 	// them its last word stands, since an overloaded server needs the guard the most.
 	reviewEvery = time.Minute
 	acceptedFor = 24 * time.Hour
-	// askTimeout bounds a question that the proxy asks in a caller's name.
-	askTimeout = 3 * time.Second
 )
-
-// credentials are the headers by which the API server, or a gateway before it, knows a caller.
-func credentials(header http.Header) http.Header {
-	found := http.Header{}
-	for name, values := range header {
-		if name == "Authorization" || name == "Cookie" || strings.HasPrefix(name, "Impersonate-") {
-			found[name] = values
-		}
-	}
-	return found
-}
 
 func callerKey(r *http.Request, namespace string) string {
 	return httpfront.Fingerprint(credentials(r.Header), nil, namespace)
-}
-
-// ask makes a request with the given headers, which hold a caller's credentials.
-func (u *upstream) ask(ctx context.Context, method string, header http.Header, body []byte, path ...string) (*proxy.Answer, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, u.url.JoinPath(path...).String(), bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header = header
-	request.Header.Set("User-Agent", "rmproxy")
-	response, err := u.forward.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	answer := &proxy.Answer{Status: response.StatusCode, Header: response.Header}
-	answer.Body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxInflatedBytes))
-	return answer, err
 }
 
 // callers remembers who may create pods where. On a listener off loopback nobody else

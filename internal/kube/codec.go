@@ -1,12 +1,9 @@
 package kube
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"encoding/json"
 	"fmt"
-	"io"
 	"math"
 	"mime"
 	"net/http"
@@ -18,11 +15,9 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/httpfront"
 	"github.com/rmproxy/rmproxy/proxy"
 )
-
-// maxInflatedBytes bounds a compressed answer once it is unpacked.
-const maxInflatedBytes = 16 << 20
 
 // codecs know only core/v1: the generated client would double the binary.
 var codecs = func() serializer.CodecFactory {
@@ -56,18 +51,7 @@ func decode[T runtime.Object](header http.Header, body []byte, into T) (T, error
 
 // decodeAnswer is decode for an answer, which is compressed if its caller allowed that.
 func decodeAnswer[T runtime.Object](answer *proxy.Answer, into T) (T, error) {
-	body := answer.Body
-	if answer.Header.Get("Content-Encoding") == "gzip" {
-		inflated, err := gzip.NewReader(bytes.NewReader(body))
-		if err == nil {
-			body, err = io.ReadAll(io.LimitReader(inflated, maxInflatedBytes))
-		}
-		if err != nil {
-			var none T
-			return none, err
-		}
-	}
-	return decode(answer.Header, body, into)
+	return decode(answer.Header, httpfront.PlainBody(answer), into)
 }
 
 var reasons = map[int]metav1.StatusReason{

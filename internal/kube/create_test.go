@@ -174,7 +174,7 @@ func TestCausesHoldNoEnvironment(t *testing.T) {
 	pod := worker("w")
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: secret}}
 	for body, want := range map[string]string{
-		string(asJSON(pod)):         "Invalid: bad value [env]",
+		string(asJSON(pod)):         "Invalid: bad value [hidden]",
 		`{"spec":"` + secret + `"}`: "Invalid",
 	} {
 		inBubble(t, setup{toml: "breaker.failures = 1"}, func(f *fixture) {

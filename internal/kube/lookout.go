@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 )
 
 const (
@@ -141,7 +140,7 @@ func (l *lookout) begin(ctx context.Context) error {
 func (l *lookout) watch(ctx context.Context, opened func()) error {
 	ctx, cancel := context.WithTimeout(ctx, lookoutSpan+watchSlack)
 	defer cancel()
-	stream, err := l.request(metav1.ListOptions{
+	stream, err := l.upstream.pods(l.sidecar.Namespace, metav1.ListOptions{
 		LabelSelector: l.manager.workers(), Watch: true, ResourceVersion: l.version,
 		AllowWatchBookmarks: true, TimeoutSeconds: new(int64(lookoutSpan / time.Second)),
 	}).Watch(ctx)
@@ -207,10 +206,5 @@ func (l *lookout) confirm(ctx context.Context, worker *corev1.Pod) (bool, error)
 
 func (l *lookout) list(ctx context.Context, options metav1.ListOptions) (*corev1.PodList, error) {
 	var list corev1.PodList
-	return &list, l.request(options).Timeout(listTimeout).Do(ctx).Into(&list)
-}
-
-func (l *lookout) request(options metav1.ListOptions) *rest.Request {
-	return l.upstream.own.Get().Namespace(l.sidecar.Namespace).Resource("pods").
-		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).MaxRetries(0)
+	return &list, l.upstream.pods(l.sidecar.Namespace, options).Timeout(listTimeout).Do(ctx).Into(&list)
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/redact"
 )
 
 var (
@@ -166,4 +167,18 @@ func onNode(pod *corev1.Pod) string {
 		return ""
 	}
 	return " (node " + pod.Spec.NodeName + ")"
+}
+
+// explain joins a reason and a message about a pod, without the values of the pod's environment.
+func explain(reason, message string, pod *corev1.Pod) string {
+	if message == "" {
+		return reason
+	}
+	var values []string
+	for container := range containers(pod) {
+		for _, variable := range container.Env {
+			values = append(values, variable.Value)
+		}
+	}
+	return reason + ": " + redact.Hide(message, values...)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -131,6 +132,12 @@ func newPodClient(config *rest.Config, base http.RoundTripper) (*rest.RESTClient
 		return nil, err
 	}
 	return rest.RESTClientForConfigAndClient(config, &http.Client{Transport: roundTripper})
+}
+
+// pods is a list or a watch with the proxy's own rights.
+func (u *upstream) pods(namespace string, options metav1.ListOptions) *rest.Request {
+	return u.own.Get().Namespace(namespace).Resource("pods").
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).MaxRetries(0)
 }
 
 func (u *upstream) closeIdleConnections() {

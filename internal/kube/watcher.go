@@ -145,8 +145,7 @@ func (w *watcher) read(stream watch.Interface, late bool) error {
 
 func (w *watcher) request(options metav1.ListOptions) *rest.Request {
 	options.LabelSelector = w.scope.selector
-	return w.upstream.own.Get().Namespace(w.scope.namespace).Resource("pods").
-		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).MaxRetries(0)
+	return w.upstream.pods(w.scope.namespace, options)
 }
 
 func (w *watcher) loseSight(ctx context.Context, cause error) {

@@ -41,9 +41,9 @@ func workloadOf(namespace string, pod *corev1.Pod, labels []string) (string, sco
 func profileOf(pod *corev1.Pod) admission.Profile {
 	has := func(label string) bool { return metav1.HasLabel(pod.ObjectMeta, label) }
 	switch {
-	case pod.Labels["type"] == "flink-native-kubernetes":
+	case pod.Labels["type"] == flinkType:
 		return admission.Flink
-	case has("spark-app-selector"):
+	case has(sparkAppLabel):
 		return admission.Spark
 	case has("workflows.argoproj.io/workflow"), has("dag_id"), has("airflow-worker"):
 		return admission.TaskRunner

@@ -2,13 +2,10 @@ package rest
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"encoding/xml"
 	"errors"
 	"io"
-
-	"github.com/rmproxy/rmproxy/proxy"
 )
 
 // No real body comes near these limits. Without them, a body of empty items or open
@@ -19,19 +16,6 @@ const (
 )
 
 var errTooComplex = errors.New("too many items, or nested too deeply")
-
-// plainBody undoes the compression that the server applies for a caller who allows it.
-func plainBody(answer *proxy.Answer) []byte {
-	if answer.Header.Get("Content-Encoding") != "gzip" {
-		return answer.Body
-	}
-	reader, err := gzip.NewReader(bytes.NewReader(answer.Body))
-	if err != nil {
-		return nil
-	}
-	body, _ := io.ReadAll(io.LimitReader(reader, maxReplyBytes)) // what is cut short fails to decode
-	return body
-}
 
 // decodeJSON ignores what follows the first value, as the server does.
 func decodeJSON[T any](body []byte, into *T) error {

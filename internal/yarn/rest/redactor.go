@@ -1,47 +1,46 @@
 package rest
 
 import (
-	"cmp"
-	"slices"
 	"strings"
+
+	"github.com/rmproxy/rmproxy/internal/redact"
 )
 
+// maxSecretsBytes bounds what is held for each followed application, each secret being
+// charged secretOverhead more.
 const (
-	// minSecretBytes leaves values such as "1" and "true" alone, which any text may hold.
-	minSecretBytes = 8
-	// maxSecretsBytes bounds what is held for each followed application, each
-	// secret being charged secretOverhead more.
 	maxSecretsBytes = 32 << 10
 	secretOverhead  = 32
 )
 
 // A redactor quotes the server without the values of a create's environment and
 // credentials. Its zero value, for a create whose secrets are not known, quotes nothing.
-type redactor struct{ replacer *strings.Replacer }
+type redactor struct {
+	known   bool
+	secrets []string
+}
 
-func newRedactor(secrets []string) redactor {
-	secrets = slices.DeleteFunc(secrets, func(s string) bool { return len(s) < minSecretBytes })
-	// The longest goes first, in case it begins with another.
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	size := 0
-	for _, secret := range secrets {
-		if size += len(secret) + secretOverhead; size > maxSecretsBytes {
+func newRedactor(values []string) redactor {
+	r, size := redactor{known: true}, 0
+	for _, value := range values {
+		if len(value) < redact.MinSecretBytes {
+			continue
+		}
+		if size += len(value) + secretOverhead; size > maxSecretsBytes {
 			return redactor{}
 		}
-		pairs = append(pairs, secret, "[hidden]")
+		r.secrets = append(r.secrets, value)
 	}
-	return redactor{strings.NewReplacer(pairs...)}
+	return r
 }
 
 // explain joins a reason and the first line of the server's text. The lines after it
 // are a container's own output.
 func (r redactor) explain(reason, text string) string {
-	if r.replacer == nil {
+	if !r.known {
 		return reason
 	}
-	text = r.replacer.Replace(text[:min(len(text), 2*maxSecretsBytes)])
-	if line, _, _ := strings.Cut(strings.TrimSpace(text), "\n"); line != "" {
+	if line, _, _ := strings.Cut(strings.TrimSpace(redact.Hide(text, r.secrets...)), "\n"); line != "" {
 		return reason + ": " + line
 	}
 	return reason

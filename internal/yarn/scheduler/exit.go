@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/rmproxy/rmproxy/internal/redact"
 )
 
 // An ending is what a container's exit status says about its start.
@@ -30,12 +32,7 @@ const (
 
 const maxCauseRunes = 420 // leaves room for the status and the node in the 500 that are shown
 
-var (
-	timestamp = regexp.MustCompile(`^\[\d{4}-[^\]]*\]`)
-	// A file that cannot be localized is named by its URL, which may hold a password or a token.
-	urlPassword = regexp.MustCompile(`://[^\s/@:]*:[^\s/@]*@`)
-	urlQuery    = regexp.MustCompile(`(://[^\s?]*)\?\S+`)
-)
+var timestamp = regexp.MustCompile(`^\[\d{4}-[^\]]*\]`)
 
 // readEndTime dates an ending by the stamp on its diagnostics. That is in the node's time
 // zone, which it does not name. But zones differ by whole quarters of an hour, and a master
@@ -51,7 +48,7 @@ func readEndTime(status message) (time.Time, bool) {
 func readEnding(status message) (ending, string) {
 	exit := status.int(statusExit, exitUnset)
 	line, _, _ := strings.Cut(strings.TrimSpace(status.text(statusDiagnostics)), "\n")
-	line = urlQuery.ReplaceAllString(urlPassword.ReplaceAllString(timestamp.ReplaceAllString(line, ""), "://"), "$1")
+	line = redact.Hide(timestamp.ReplaceAllString(line, ""))
 	cause := strings.TrimSuffix(fmt.Sprintf("exit status %d: %.*s", exit, maxCauseRunes, line), ": ")
 	switch {
 	case exit == 0:
