@@ -46,7 +46,7 @@ E2E = RMPROXY_TEST_ETCD=$(ETCD) \
 BINARIES = $(ARCHS:%=bin/linux-%/rmproxy)
 RELEASE  = go run -C tools/release . -out '$(CURDIR)/dist' $(BINARIES:%=-binary '$(CURDIR)/%')
 # What an archive holds beside the binary.
-DIST_FILES = README.md config.example.toml docs deploy/helm deploy/prometheus deploy/grafana deploy/yarn/java deploy/yarn/pack.sh
+DIST_FILES = README.md config.example.toml docs deploy/helm deploy/prometheus deploy/grafana deploy/roles deploy/yarn/java deploy/yarn/pack.sh
 
 .PHONY: build dist image push test-release test checks lint unit downloads e2e clean $(BINARIES)
 
@@ -54,7 +54,7 @@ DIST_FILES = README.md config.example.toml docs deploy/helm deploy/prometheus de
 lint unit $(JAEGER)/.installed: export GOGC = 400
 lint unit $(JAEGER)/.installed: export GOMEMLIMIT = 3GiB
 
-# Without the tag, gRPC's debug pages keep 5 MB of dead code from being dropped.
+# Without the tag, gRPC's debug pages keep megabytes of dead code from being dropped.
 build:
 	go build -tags grpcnotrace -o bin/rmproxy ./cmd/rmproxy
 

@@ -40,6 +40,9 @@ func TestReadConfig(t *testing.T) {
 	if got, err := read("\ufeff[limiter]\r\nburst = 1\r\n"); got != "[limiter]\nburst = 1\n" || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
+	if got, err := read("\xff\xfe#\x00\xe9\x00\r\x00\n\x00"); got != "#é\n" || err != nil {
+		t.Errorf("from UTF-16 got %q, %v", got, err)
+	}
 	for text, want := range map[string]string{"\nrat = 1": "file.toml:2: rat", strings.Repeat("#", maxConfigSize+1): "64 KiB"} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %s in: %v", want, err)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rmproxy/rmproxy/internal/config"
@@ -31,7 +33,11 @@ func ReadConfig(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("read configuration: %w", err)
 	}
-	return strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n"), checkConfig(path, text)
+	if err := checkConfig(path, text); err != nil {
+		return "", err
+	}
+	text, _, err = transform.String(unicode.BOMOverride(transform.Nop), text)
+	return strings.ReplaceAll(text, "\r\n", "\n"), err
 }
 
 func checkConfig(name, text string) error {
