@@ -44,6 +44,7 @@ type fixture struct {
 	cluster  *kubesim.Cluster
 	upstream *memnet.Server
 	core     *admission.Core
+	front    *Front
 	client   *http.Client
 	spans    tracetest.SpanRecorder
 
@@ -74,6 +75,7 @@ func inBubble(t *testing.T, s setup, test func(*fixture)) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		f.front = front
 		defer front.Close()
 		handler, err := proxy.New(front.ProxyConfig())
 		if err != nil {
