@@ -5,9 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
-	"os/signal"
 	"runtime"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
@@ -22,14 +20,11 @@ func runCommand() *cobra.Command {
 	command := &cobra.Command{Use: "run", Short: "Serve until SIGTERM; SIGHUP reloads the configuration", Args: cobra.NoArgs}
 	load := configFlag(command)
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
-		reload := make(chan os.Signal, 1)
-		signal.Notify(reload, syscall.SIGHUP)
-		defer signal.Stop(reload)
 		cfg, err := load()
 		if err != nil {
 			return err
 		}
-		return server.Run(cmd.Context(), cfg, reload, logger(cmd))
+		return server.Run(cmd.Context(), cfg, server.Options{Log: logger(cmd)})
 	}
 	return command
 }

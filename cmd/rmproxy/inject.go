@@ -70,12 +70,12 @@ func sidecarCommand() *cobra.Command {
 	managerFlag(command, &options.Manager, "the `kind` of manager in this pod")
 	flags := command.Flags()
 	flags.StringVar(&options.Listen, "listen", "", "the `address` that the manager calls")
-	flags.StringVar(&options.AdminListen, "admin-listen", "", "the `address` of the probes, the metrics and the status page")
+	flags.StringVar(&options.AdminListen, "admin-listen", "", "the `address` of the metrics and the status page")
 	flags.BoolVar(&options.Ordinary, "ordinary", false, "end when the pod's other containers have")
 	require(command, "manager", "listen", "admin-listen")
 	command.RunE = func(cmd *cobra.Command, _ []string) error { return sidecar.Run(cmd.Context(), options, logger(cmd)) }
 	command.AddCommand(&cobra.Command{
-		Use: "await ADDRESS", Short: "Wait until the sidecar listens", Args: cobra.ExactArgs(1),
+		Use: "await ADDRESS", Short: "Wait until the sidecar answers", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return sidecar.Await(cmd.Context(), args[0]) },
 	})
 	return command

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/rmproxy/rmproxy/internal/sidecar"
 )
@@ -44,9 +43,7 @@ func (p *plan) addSidecar() {
 func (p *plan) addOrdinary(container corev1.Container) {
 	container.Args = append(container.Args, "--ordinary")
 	container.LivenessProbe = nil // Under restartPolicy Never, a killed container stays dead.
-	container.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{
-		Exec: &corev1.ExecAction{Command: []string{imageProgram, "sidecar", "await", loopback + ":" + strconv.Itoa(adminPort)}},
-	}}
+	container.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: awaitProxy()}}
 	at := containersPath.index(0)
 	// Spark takes a template's first container for the driver, and Flink's operator merges by
 	// position. Both then move their own container to the end.
@@ -70,8 +67,8 @@ func (p *plan) container() corev1.Container {
 			corev1.EnvVar{Name: sidecar.PodNamespaceVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: field("metadata.namespace")}},
 		),
 		// No readiness probe: workers find their manager only while its pod is ready.
-		StartupProbe:  probe("/readyz", time.Second, sidecar.StartTimeout),
-		LivenessProbe: probe("/healthz", 10*time.Second, time.Minute),
+		StartupProbe:  probe(time.Second),
+		LivenessProbe: probe(30 * time.Second),
 
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		// The user is left to the image or the pod, since some clusters assign one.
@@ -97,10 +94,16 @@ func (p *plan) runsAsRoot() bool {
 	return pod != nil && pod.RunAsUser != nil && *pod.RunAsUser == 0
 }
 
-func probe(route string, period, patience time.Duration) *corev1.Probe {
+// awaitProxy runs inside the container. A service mesh takes the pod's inbound traffic, and
+// would fail a probe from the kubelet until its own proxy runs, which waits for this one.
+func awaitProxy() *corev1.ExecAction {
+	return &corev1.ExecAction{Command: []string{imageProgram, "sidecar", "await", loopback + ":" + strconv.Itoa(adminPort)}}
+}
+
+func probe(period time.Duration) *corev1.Probe {
 	return &corev1.Probe{
-		ProbeHandler:   corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: route, Port: intstr.FromInt32(adminPort)}},
-		TimeoutSeconds: 5, PeriodSeconds: int32(period.Seconds()), FailureThreshold: int32(patience / period),
+		ProbeHandler:   corev1.ProbeHandler{Exec: awaitProxy()},
+		TimeoutSeconds: int32(sidecar.AwaitTimeout.Seconds()) + 5, PeriodSeconds: int32(period.Seconds()), FailureThreshold: 2,
 	}
 }
 

@@ -100,12 +100,9 @@ func TestPlan(t *testing.T) {
 			pod:  "spec: {containers: [{name: a, env: [{name: https_proxy, value: b}, {name: no_proxy, value: '*'}]}]}",
 			want: []string{"--manager=client"}, not: "no_proxy",
 		},
-		"a mesh that lets the probes by": {
-			pod:  "{metadata: {annotations: {traffic.sidecar.istio.io/excludeInboundPorts: '7078, 7471'}}, spec: {containers: [{name: a}, {name: istio-proxy}]}}",
-			want: []string{"spec.initContainers.-"},
-		},
-		"an ordinary sidecar does not hold a mesh's proxy back": {
-			pod: "spec: {containers: [{name: a}, {name: istio-proxy}]}", ordinary: true, want: []string{"postStart"},
+		"no probe has to pass a mesh": {
+			pod:  "spec: {containers: [{name: a}, {name: istio-proxy}]}",
+			want: []string{`"startupProbe":{"exec"`, `"livenessProbe":{"exec"`}, not: "httpGet",
 		},
 		"the pod's own TOML wins": {
 			pod:  "{metadata: {annotations: {rmproxy/config: ''}}, spec: {containers: [{name: a}]}}",
@@ -159,8 +156,6 @@ func TestPlanNamesObstacles(t *testing.T) {
 	for spec, want := range map[string]string{
 		"hostNetwork: true, containers: [{name: a}]":                                             "host's network",
 		"nodeSelector: {kubernetes.io/os: windows}, containers: [{name: a}]":                     "Windows",
-		"containers: [{name: a}, {name: istio-proxy}]":                                           "7471 to the annotation traffic.sidecar.istio.io",
-		"containers: [{name: a}, {name: linkerd-proxy}]":                                         "7471 to the annotation config.linkerd.io",
 		"automountServiceAccountToken: false, containers: [{name: a}]":                           "no service account token",
 		"containers: [{name: a}, {name: b, ports: [{containerPort: 7471}]}]":                     `"b" has port 7471`,
 		"volumes: [{name: rmproxy-state}], containers: [{name: a}]":                              `volume "rmproxy-state"`,

@@ -3,7 +3,6 @@ package inject
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,27 +41,7 @@ func (p *plan) findObstacle() error {
 			return ObstacleError(fmt.Sprintf("its volume %.70q has a name that the sidecar needs", volume.Name))
 		}
 	}
-	return p.findMesh()
-}
-
-// findMesh looks for a service mesh that takes the pod's inbound traffic, probes included, while
-// its proxy waits for the init containers. A native sidecar and that proxy would wait for each other.
-func (p *plan) findMesh() error {
-	port := strconv.Itoa(adminPort)
-	for _, mesh := range []struct{ container, exemptPorts string }{
-		{"istio-proxy", "traffic.sidecar.istio.io/excludeInboundPorts"},
-		{"linkerd-proxy", "config.linkerd.io/skip-inbound-ports"},
-	} {
-		if !p.options.Ordinary && indexOf(p.Pod.Spec.Containers, mesh.container) >= 0 && !hasItem(p.Pod.Annotations[mesh.exemptPorts], port) {
-			return ObstacleError("its " + mesh.container + " would block the sidecar's probes; add " + port + " to the annotation " + mesh.exemptPorts)
-		}
-	}
 	return nil
-}
-
-// hasItem searches a list that is written with commas.
-func hasItem(list, item string) bool {
-	return slices.Contains(strings.Split(strings.ReplaceAll(list, " ", ""), ","), item)
 }
 
 // annotationSize is an upper bound for the injected pod.

@@ -138,3 +138,8 @@ func (p *plan) setVariable(name, value string) {
 	}
 	p.edit(Append(env, variable))
 }
+
+// hasItem searches a list that is written with commas.
+func hasItem(list, item string) bool {
+	return slices.Contains(strings.Split(strings.ReplaceAll(list, " ", ""), ","), item)
+}

@@ -2,25 +2,22 @@ package server
 
 import (
 	"context"
-	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/rmproxy/rmproxy/internal/config"
 )
 
-// Run serves until ctx ends. Each signal on reload has the files read at once, changed or not.
-func Run(ctx context.Context, cfg *config.Config, reload <-chan os.Signal, log *slog.Logger) error {
-	s, err := Start(cfg, Options{Log: log})
+// Run serves until ctx ends or a listener fails. SIGHUP has the files read at once, changed or not.
+func Run(ctx context.Context, cfg *config.Config, options Options) error {
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	defer signal.Stop(reload)
+	s, err := Start(cfg, options)
 	if err != nil {
 		return err
 	}
-	return s.wait(ctx, reload)
-}
-
-// Wait serves until ctx ends or a listener fails, and closes the server.
-func (s *Server) Wait(ctx context.Context) error { return s.wait(ctx, nil) }
-
-func (s *Server) wait(ctx context.Context, reload <-chan os.Signal) error {
 	for {
 		select {
 		case <-reload:

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"sync"
@@ -22,22 +21,7 @@ const (
 	podInterval = 5 * time.Second
 	// linger lets a manager that got SIGTERM together with the proxy delete its workers.
 	linger = 5 * time.Second
-	// StartTimeout is how long the proxy may take to listen.
-	StartTimeout = time.Minute
 )
-
-// Await returns once the address takes connections. As a postStart hook it holds back the
-// containers that come after the proxy.
-func Await(ctx context.Context, address string) error {
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, StartTimeout, true, func(ctx context.Context) (bool, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-		return err == nil && conn.Close() == nil, nil
-	})
-	if err != nil {
-		return fmt.Errorf("the proxy does not listen on %s: %w", address, err)
-	}
-	return nil
-}
 
 // outlastOthers returns a context that ends when the pod's other containers have, or a while
 // after the signal. Without the first, a Job or a Spark driver would never finish.

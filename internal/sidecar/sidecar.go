@@ -48,13 +48,9 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		ctx, stop = outlastOthers(ctx, read, log)
 		defer stop()
 	}
-	s, err := server.Start(cfg, server.Options{
+	return server.Run(ctx, cfg, server.Options{
 		Kubernetes: upstream, Manager: string(options.Manager), PodNamespace: namespace, PodName: name, Log: log,
 	})
-	if err != nil {
-		return err
-	}
-	return s.Wait(ctx)
 }
 
 // configure reads the file, and overrules the keys that the pod's layout decides.

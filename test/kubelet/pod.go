@@ -2,9 +2,7 @@ package kubelet
 
 import (
 	"encoding/json"
-	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -98,10 +96,7 @@ func (p *Pod) Start(tb testing.TB, name string) {
 	container := p.containers()[slices.IndexFunc(p.containers(), named)]
 	p.processes[name] = p.exec(tb, container, container.Args)
 	if hooks := container.Lifecycle; hooks != nil && hooks.PostStart != nil {
-		// The image has one program, which is its entry point.
-		if code, err := p.exec(tb, container, hooks.PostStart.Exec.Command[1:]).Wait(2 * time.Minute); code != 0 || err != nil {
-			tb.Fatalf("the postStart hook of %s ended with code %d: %v", name, code, err)
-		}
+		p.check(tb, container, "postStart hook", hooks.PostStart.Exec)
 	}
 	if !slices.ContainsFunc(p.pod.Spec.InitContainers, named) {
 		return
@@ -109,15 +104,16 @@ func (p *Pod) Start(tb testing.TB, name string) {
 	if container.RestartPolicy == nil {
 		tb.Fatalf("the init container %s is no sidecar, so the pod would wait for it to end", name)
 	}
-	probe := container.StartupProbe
-	url := "http://" + p.ports.Replace(loopback.Host+":"+strconv.Itoa(probe.HTTPGet.Port.IntValue())) + probe.HTTPGet.Path
-	await.For(tb, "the startup probe of "+name, time.Duration(probe.PeriodSeconds*probe.FailureThreshold)*time.Second, func() bool {
-		if p.processes[name].Exited() {
-			tb.Fatalf("%s has exited", name)
-		}
-		code, _ := loopback.Get(tb, url)
-		return code == http.StatusOK
-	})
+	p.check(tb, container, "startup probe", container.StartupProbe.Exec)
+	p.check(tb, container, "liveness probe", container.LivenessProbe.Exec)
+}
+
+// check runs a command in a container, whose image has one program: its entry point.
+func (p *Pod) check(tb testing.TB, container corev1.Container, what string, action *corev1.ExecAction) {
+	tb.Helper()
+	if code, err := p.exec(tb, container, action.Command[1:]).Wait(2 * time.Minute); code != 0 || err != nil {
+		tb.Fatalf("the %s of %s ended with code %d: %v", what, container.Name, code, err)
+	}
 }
 
 func (p *Pod) exec(tb testing.TB, container corev1.Container, args []string) *process.Process {
