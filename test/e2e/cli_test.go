@@ -3,14 +3,13 @@ package e2e
 import (
 	"encoding/json"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/rmproxy/rmproxy/test/process"
 	"github.com/rmproxy/rmproxy/test/rmproxy"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // operate runs a command of the binary, which must exit with this code, and returns its output.
@@ -29,10 +28,7 @@ func TestCLI(t *testing.T) {
 	r := newRig(t, longOutage)
 	failStarts(t, r, "no \x1b[2Jroom")
 	job, local, remote := r.ns.Name+"/job", "--admin="+r.proxy.AdminURL, "--admin="+ingress(t, r).URL
-	token := filepath.Join(t.TempDir(), "token")
-	if err := os.WriteFile(token, []byte(rmproxy.AdminToken+"\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	token := suite.TempFile(t, rmproxy.AdminToken+"\n")
 	want := func(pattern string, code int, args ...string) {
 		t.Helper()
 		if out := operate(t, code, args...); !regexp.MustCompile(pattern).MatchString(out) || strings.Contains(out, "\x1b") {

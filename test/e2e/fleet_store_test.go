@@ -3,8 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,18 +12,11 @@ import (
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/loopback"
 	"github.com/rmproxy/rmproxy/test/rmproxy"
+	"github.com/rmproxy/rmproxy/test/suite"
 	"github.com/rmproxy/rmproxy/test/valkey"
 )
 
 const storePassword = "open sesame"
-
-func writeFleetFile(t *testing.T, path, text string) string {
-	t.Helper()
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
 
 // awaitFleetRefusal creates pods until the shared bucket, which must be small, refuses one.
 func awaitFleetRefusal(t *testing.T, r *rig) (refusal answer) {
@@ -104,7 +95,7 @@ func TestFleetPasswordAndTLS(t *testing.T) {
 		}
 	}
 	setPassword(storePassword)
-	passwordFile := writeFleetFile(t, filepath.Join(t.TempDir(), "password"), storePassword+"\r\n")
+	passwordFile := suite.TempFile(t, storePassword+"\r\n")
 	untrusting := fmt.Sprintf("limiter.max_wait = '0s'\n[fleet]\nurl = 'rediss://rmproxy@%s/3'\npassword_file = %q\nrate = '1/h'\nburst = 1\n",
 		store.Address, passwordFile)
 	trusting := untrusting + fmt.Sprintf("ca_file = %q\n", loopback.Cert(t).CertFile)
@@ -125,12 +116,11 @@ func TestFleetPasswordAndTLS(t *testing.T) {
 	}
 	awaitFleetCause(t, sidecar.Proxy, "WRONGPASS")
 	shown += operate(t, 0, "status", "--json", "--admin="+sidecar.AdminURL) + sidecar.Page(t, "/page/view")
-	writeFleetFile(t, passwordFile, "new sesame")
+	suite.WriteFile(t, passwordFile, "new sesame")
 	awaitFleetShared(t, sidecar.Proxy)
 
-	file := filepath.Join(t.TempDir(), "config.toml")
-	shown += operate(t, 0, "check", "--config", writeFleetFile(t, file, trusting))
-	shown += operate(t, 1, "check", "--config", writeFleetFile(t, file, "fleet.url = 'redis://:sesame@"+store.Address+"'"))
+	shown += operate(t, 0, "check", "--config", suite.TempFile(t, trusting))
+	shown += operate(t, 1, "check", "--config", suite.TempFile(t, "fleet.url = 'redis://:sesame@"+store.Address+"'"))
 	if shown += sidecar.Log() + sidecar.Page(t, "/metrics"); strings.Contains(shown, "sesame") {
 		t.Errorf("a password is shown:\n%s", shown)
 	}
@@ -152,7 +142,7 @@ func TestFleetSentinelFailover(t *testing.T) {
 	}
 	r := newRig(t, fmt.Sprintf("[fleet]\nurl = '%s?master_name=%s&addr=%s'\npassword_file = %q\nca_file = %q\nrate = 1\nburst = 5",
 		frozen.URL(), valkey.Master, sentinel.Address,
-		writeFleetFile(t, filepath.Join(t.TempDir(), "password"), storePassword), loopback.Cert(t).CertFile))
+		suite.TempFile(t, storePassword), loopback.Cert(t).CertFile))
 	awaitBucket(t, r, primary, bucket)
 	await.For(t, "the Sentinel to find the replica again", fleetTime, func() bool { return strings.Count(sentinel.Log(), "+slave ") > 1 })
 

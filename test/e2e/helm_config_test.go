@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/helm"
 	"github.com/rmproxy/rmproxy/test/process"
 	"github.com/rmproxy/rmproxy/test/rmproxy"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 func TestHelmKeepsTheMeaningOfTheTOML(t *testing.T) {
@@ -64,9 +64,7 @@ func renderedTOML(t *testing.T, values, component string) string {
 func effectiveTOML(t *testing.T, config string) string {
 	t.Helper()
 	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, "rmproxy.toml"), []byte(config), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	suite.WriteFile(t, filepath.Join(dir, "rmproxy.toml"), config)
 	output, err := process.Run(process.Spec{
 		Name: "check", Dir: dir, Args: []string{rmproxy.Binary(t), "check", "--config", "rmproxy.toml"}, Env: []string{"GORACE=atexit_sleep_ms=0"},
 	}, time.Minute)

@@ -11,6 +11,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/incluster"
 	"github.com/rmproxy/rmproxy/test/kubelet"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 const labeledClient = `apiVersion: v1
@@ -46,7 +47,7 @@ func (r *injectRig) configure(t *testing.T, pod *kubelet.Pod, toml string) {
 func TestInjectClientByWebhook(t *testing.T) {
 	r := newInjectRig(t, "client")
 	// Neither these addresses nor the Secret, which this namespace lacks, may stop the sidecar.
-	r.startWebhook(t, "--secret=admin", "--config", tempFile(t, `kubernetes.listen = "127.0.0.1:1"
+	r.startWebhook(t, "--secret=admin", "--config", suite.TempFile(t, `kubernetes.listen = "127.0.0.1:1"
 admin = {listen = "127.0.0.1:2", token_file = "/etc/rmproxy/secrets/admin/token"}
 breaker.budget = 7`))
 	r.create(t, parsePod(t, labeledClient))
@@ -136,7 +137,7 @@ func TestInjectedKindsAreAccepted(t *testing.T) {
 		file.WriteString("---\n{metadata: {name: a}, apiVersion: " + object + "}\n")
 	}
 	for _, form := range []string{"native", "ordinary"} {
-		injected := injectFile(t, file.String(), "--sidecar", form, "--secret=a.b", "--config", tempFile(t, "mode = 'observe'\r\n"))
+		injected := injectFile(t, file.String(), "--sidecar", form, "--secret=a.b", "--config", suite.TempFile(t, "mode = 'observe'\r\n"))
 		out, err := r.kubectl(t, "create", "--dry-run=server", "--warnings-as-errors", "--output=yaml", "-f", injected)
 		if got := strings.Count(out, "image: "+sidecarImage); err != nil || got != len(objects) {
 			t.Errorf("%s: %d of %d objects were accepted with a sidecar: %v", form, got, len(objects), err)

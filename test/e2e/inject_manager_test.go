@@ -10,6 +10,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/flink"
 	"github.com/rmproxy/rmproxy/test/kubelet"
 	"github.com/rmproxy/rmproxy/test/spark"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // sharedTemplate is for a manager and its workers alike, so that they inherit any label.
@@ -26,7 +27,7 @@ func TestInjectFlinkByWebhook(t *testing.T) {
 	session, pod := flink.Submit(t, r.ns, jobWorkers, "-Dkubernetes.service-account=flink",
 		"-Dkubernetes.jobmanager.labels=rmproxy/inject:true",
 		"-Dkubernetes.taskmanager.labels=rmproxy/inject:true",
-		"-Dkubernetes.pod-template-file.default="+tempFile(t, sharedTemplate("flink-main-container", "")))
+		"-Dkubernetes.pod-template-file.default="+suite.TempFile(t, sharedTemplate("flink-main-container", "")))
 	r.runManager(t, pod, flink.ImageName, session.Image)
 }
 
@@ -48,8 +49,8 @@ func TestInjectSparkByWebhook(t *testing.T) {
 	pod := application.Submit(t,
 		"--conf", "spark.kubernetes.authenticate.driver.serviceAccountName=spark",
 		"--conf", "spark.kubernetes.driver.label.rmproxy/inject=true",
-		"--conf", "spark.kubernetes.driver.podTemplateFile="+tempFile(t, sharedTemplate("main", "")),
-		"--conf", "spark.kubernetes.executor.podTemplateFile="+tempFile(t, sharedTemplate("main", injectLabel)))
+		"--conf", "spark.kubernetes.driver.podTemplateFile="+suite.TempFile(t, sharedTemplate("main", "")),
+		"--conf", "spark.kubernetes.executor.podTemplateFile="+suite.TempFile(t, sharedTemplate("main", injectLabel)))
 	r.runManager(t, pod, spark.ImageName, application.Image)
 }
 

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,6 +23,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/loopback"
 	"github.com/rmproxy/rmproxy/test/process"
 	"github.com/rmproxy/rmproxy/test/rmproxy"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 const sidecarImage = "rmproxy:test"
@@ -128,21 +128,12 @@ func parsePod(t *testing.T, text string) *corev1.Pod {
 	return &pod
 }
 
-func tempFile(t *testing.T, text string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "file")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 // injectFile runs the command on a text, and returns the file with its output.
 func injectFile(t *testing.T, text string, flags ...string) string {
 	t.Helper()
-	path := tempFile(t, "")
+	path := suite.TempFile(t, "")
 	_, err := process.Run(process.Spec{Name: "inject", Dir: t.TempDir(), Args: slices.Concat(
-		[]string{"sh", "-c", `exec "$@" >"$0"`, path, rmproxy.Binary(t), "inject", "--image", sidecarImage, tempFile(t, text)}, flags,
+		[]string{"sh", "-c", `exec "$@" >"$0"`, path, rmproxy.Binary(t), "inject", "--image", sidecarImage, suite.TempFile(t, text)}, flags,
 	)}, time.Minute)
 	if err != nil {
 		t.Fatal(err)

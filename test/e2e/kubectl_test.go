@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/loopback"
 	"github.com/rmproxy/rmproxy/test/process"
 	"github.com/rmproxy/rmproxy/test/rmproxy"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 func TestKubectl(t *testing.T) {
@@ -26,9 +26,7 @@ func TestKubectl(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := os.WriteFile(filepath.Join(k.dir, "pod.json"), manifest, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	suite.WriteFile(t, filepath.Join(k.dir, "pod.json"), string(manifest))
 	k.want(t, "pod/created created", "create", "--filename=pod.json")
 	awaitOutcomes(t, k.proxy.Proxy, soon, 1, 0)
 	k.want(t, "Running", "get", "pod", "created")

@@ -12,6 +12,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/cluster"
 	"github.com/rmproxy/rmproxy/test/kubelet"
 	"github.com/rmproxy/rmproxy/test/rmproxy"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 func TestStateCountsWhatFailedMeanwhileOnce(t *testing.T) {
@@ -84,9 +85,7 @@ func TestStateFileThatIsDamagedIsSetAside(t *testing.T) {
 	t.Parallel()
 	const damaged = `{"format": 1, "workloads": [{"na`
 	file, keepState := newStateFile(t)
-	if err := os.WriteFile(file, []byte(damaged), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	suite.WriteFile(t, file, damaged)
 	r, sidecar := newSidecarRig(t, keepState)
 	failPods(t, r, r.mustCreate(t, "worker"))
 	awaitOutcomes(t, sidecar.Proxy, soon, 0, 1)

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/rmproxy/rmproxy/test/suite"
 	"github.com/rmproxy/rmproxy/test/yarn"
 	"github.com/rmproxy/rmproxy/test/yarnjob"
 )
@@ -36,9 +37,7 @@ func startWordCount(t *testing.T, c *yarn.Cluster, setup yarnjob.Setup) (job *ya
 	t.Helper()
 	input, output := t.TempDir(), filepath.Join(t.TempDir(), "counts")
 	for name, text := range map[string]string{"a": "ask grant ask\n", "b": "grant release ask\n"} {
-		if err := os.WriteFile(filepath.Join(input, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		suite.WriteFile(t, filepath.Join(input, name), text)
 	}
 	return yarnjob.WordCount(t, c, setup, input, output), output
 }

@@ -3,8 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/rmproxy"
+	"github.com/rmproxy/rmproxy/test/suite"
 	"github.com/rmproxy/rmproxy/test/yarn"
 	"github.com/rmproxy/rmproxy/test/yarn/master"
 )
@@ -61,10 +60,7 @@ func startBehind(t *testing.T, c *yarn.Cluster, proxy *rmproxy.Proxy, options ma
 // startWrapped starts a master under `rmproxy exec`, inside its container.
 func startWrapped(t *testing.T, c *yarn.Cluster, options master.Options) guardedMaster {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), "config.toml")
-	if err := os.WriteFile(file, []byte(schedulerConfig(c, anyPort, "")), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	file := suite.TempFile(t, schedulerConfig(c, anyPort, ""))
 	options.Wrapper = []string{rmproxy.Binary(t), "exec", "--config", file, "--"}
 	m := master.Start(t, c, options)
 	t.Cleanup(func() {

@@ -4,7 +4,6 @@ package helm
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -16,6 +15,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/component"
 	"github.com/rmproxy/rmproxy/test/loopback"
 	"github.com/rmproxy/rmproxy/test/process"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // Chart is the chart's directory, as seen from test/e2e.
@@ -111,7 +111,7 @@ func ChartPath(tb testing.TB) string {
 func chartWith(tb testing.TB, values string) []string {
 	tb.Helper()
 	file := filepath.Join(tb.TempDir(), "values.yaml")
-	writeFile(tb, file, []byte(values))
+	suite.WriteFile(tb, file, values)
 	return []string{ChartPath(tb), "--values", file}
 }
 
@@ -122,21 +122,11 @@ func run(tb testing.TB, home string, args []string) (string, error) {
 
 func writeKubeconfig(tb testing.TB, path, server, token string) {
 	tb.Helper()
-	writeFile(tb, path, fmt.Appendf(nil, `apiVersion: v1
+	suite.WriteFile(tb, path, fmt.Sprintf(`apiVersion: v1
 kind: Config
 current-context: test
 contexts: [{name: test, context: {cluster: test, user: test}}]
 clusters: [{name: test, cluster: {server: %q, certificate-authority: %q}}]
 users: [{name: test, user: {token: %q}}]
 `, server, loopback.Cert(tb).CertFile, token))
-}
-
-func writeFile(tb testing.TB, path string, data []byte) {
-	tb.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		tb.Fatal(err)
-	}
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		tb.Fatal(err)
-	}
 }

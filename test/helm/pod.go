@@ -24,6 +24,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/loopback"
 	"github.com/rmproxy/rmproxy/test/process"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // listenAddress matches where the chart's args and files tell a program to listen.
@@ -64,7 +65,7 @@ func (r *Release) StartPod(tb testing.TB, component, program string, keep ...str
 		}
 		volume := template.Spec.Volumes[slices.IndexFunc(template.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
 		for name, data := range r.volumeFiles(tb, volume, p.localize) {
-			writeFile(tb, filepath.Join(p.root, mount.MountPath, name), data)
+			suite.WriteFile(tb, filepath.Join(p.root, mount.MountPath, name), string(data))
 		}
 	}
 	if account := template.Spec.ServiceAccountName; account != "" {

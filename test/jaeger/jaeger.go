@@ -4,7 +4,6 @@ package jaeger
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/component"
 	"github.com/rmproxy/rmproxy/test/loopback"
 	"github.com/rmproxy/rmproxy/test/process"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // With no batch processor, a span is stored by the time that its export is answered.
@@ -52,10 +52,8 @@ func Start(tb testing.TB) *Jaeger {
 	tb.Helper()
 	path, dir := component.Jaeger.Path(tb), tb.TempDir()
 	query, otlp := loopback.Address(), loopback.Address()
-	config := fmt.Appendf(nil, configTemplate, query, loopback.Address(), otlp)
-	if err := os.WriteFile(filepath.Join(dir, "jaeger.yaml"), config, 0o600); err != nil {
-		tb.Fatal(err)
-	}
+	config := fmt.Sprintf(configTemplate, query, loopback.Address(), otlp)
+	suite.WriteFile(tb, filepath.Join(dir, "jaeger.yaml"), config)
 	j := &Jaeger{Endpoint: "http://" + otlp, queryURL: "http://" + query, Process: process.StartFor(tb, process.Spec{
 		Name: "jaeger", Dir: dir, Args: []string{path, "--config=jaeger.yaml"},
 		Env: []string{"OTEL_TRACES_SAMPLER=always_off"}, // or it traces its own queries

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/component"
 	"github.com/rmproxy/rmproxy/test/loopback"
 	"github.com/rmproxy/rmproxy/test/process"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 const configTemplate = `global: {scrape_interval: 2s, evaluation_interval: 2s}
@@ -36,9 +36,7 @@ func Start(tb testing.TB, target, rulesFile string) *Prometheus {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	if err := os.WriteFile(filepath.Join(dir, "prometheus.yml"), fmt.Appendf(nil, configTemplate, rulesFile, target), 0o600); err != nil {
-		tb.Fatal(err)
-	}
+	suite.WriteFile(tb, filepath.Join(dir, "prometheus.yml"), fmt.Sprintf(configTemplate, rulesFile, target))
 	server := process.StartFor(tb, process.Spec{Name: "prometheus", Dir: dir, Args: []string{path, "--web.listen-address=" + address}})
 	p := &Prometheus{"http://" + address}
 	await.For(tb, "Prometheus", 2*time.Minute, func() bool {

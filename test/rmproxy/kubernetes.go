@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rmproxy/rmproxy/test/loopback"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // Kubernetes describes a proxy with a Kubernetes front.
@@ -52,12 +53,12 @@ func prepareKubernetes(tb testing.TB, front Kubernetes) (p *KubernetesProxy, kub
 	dir := tb.TempDir()
 	p, kubeconfig = &KubernetesProxy{tokenFile: filepath.Join(dir, "token")}, filepath.Join(dir, "kubeconfig")
 	p.SetToken(tb, front.Token)
-	writeFile(tb, kubeconfig, fmt.Sprintf(kubeconfigTemplate, front.Upstream, loopback.Cert(tb).CertFile, p.tokenFile))
+	suite.WriteFile(tb, kubeconfig, fmt.Sprintf(kubeconfigTemplate, front.Upstream, loopback.Cert(tb).CertFile, p.tokenFile))
 	return p, kubeconfig
 }
 
 // SetToken replaces the proxy's token file.
 func (p *KubernetesProxy) SetToken(tb testing.TB, token string) {
 	tb.Helper()
-	writeFile(tb, p.tokenFile, token)
+	suite.WriteFile(tb, p.tokenFile, token)
 }

@@ -5,7 +5,6 @@ package rmproxy
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/process"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // AdminToken is that of every proxy that Start runs.
@@ -35,8 +35,8 @@ func Start(tb testing.TB, config string) *Proxy {
 	dir := tb.TempDir()
 	file := filepath.Join(dir, "config.toml")
 	tokenFile := filepath.Join(dir, "admin-token")
-	writeFile(tb, tokenFile, AdminToken)
-	writeFile(tb, file, fmt.Sprintf("%s\n[admin]\nlisten = \"127.0.0.1:0\"\ntoken_file = %q\n", config, tokenFile))
+	suite.WriteFile(tb, tokenFile, AdminToken)
+	suite.WriteFile(tb, file, fmt.Sprintf("%s\n[admin]\nlisten = \"127.0.0.1:0\"\ntoken_file = %q\n", config, tokenFile))
 	return run(tb, file)
 }
 
@@ -82,15 +82,4 @@ func (p *Proxy) Stop(tb testing.TB) {
 func (p *Proxy) Crash() {
 	p.crashed = true
 	p.Kill()
-}
-
-// writeFile replaces the file in one step, as the kubelet does a token.
-func writeFile(tb testing.TB, path, text string) {
-	tb.Helper()
-	if err := os.WriteFile(path+".new", []byte(text), 0o600); err != nil {
-		tb.Fatal(err)
-	}
-	if err := os.Rename(path+".new", path); err != nil {
-		tb.Fatal(err)
-	}
 }

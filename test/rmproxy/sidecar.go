@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rmproxy/rmproxy/test/loopback"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // Sidecar is a KubernetesProxy as it runs in a pod: its file is in a ConfigMap's volume,
@@ -41,7 +42,7 @@ func StartSidecar(tb testing.TB, front Kubernetes) *Sidecar {
 func (s *Sidecar) Configure(tb testing.TB, config string) {
 	tb.Helper()
 	version, next := tb.TempDir(), filepath.Join(s.dir, "..data_tmp")
-	writeFile(tb, filepath.Join(version, "config.toml"), config+s.tables)
+	suite.WriteFile(tb, filepath.Join(version, "config.toml"), config+s.tables)
 	if err := errors.Join(os.Symlink(version, next), os.Rename(next, filepath.Join(s.dir, "..data"))); err != nil {
 		tb.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rmproxy/rmproxy/test/loopback"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // Supervised is a proxy with any front that keeps its ports and its state file across restarts.
@@ -36,7 +37,7 @@ func Supervise(tb testing.TB, binary, front string) *Supervised {
 // Configure writes the file, with these keys before its fixed tables.
 func (s *Supervised) Configure(tb testing.TB, config string) {
 	tb.Helper()
-	writeFile(tb, s.file, config+s.tables)
+	suite.WriteFile(tb, s.file, config+s.tables)
 }
 
 // Restart runs a new process, once the last has ended. It trusts the loopback certificate.

@@ -1,5 +1,5 @@
 // Package suite owns what outlives a single test: a scratch directory and the
-// servers that tests share.
+// servers that tests share. It also writes the tests' files.
 package suite
 
 import (

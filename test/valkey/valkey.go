@@ -4,7 +4,6 @@ package valkey
 import (
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -20,6 +19,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/component"
 	"github.com/rmproxy/rmproxy/test/loopback"
 	"github.com/rmproxy/rmproxy/test/process"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // Master is the name by which a Sentinel knows its server.
@@ -95,9 +95,7 @@ func start(tb testing.TB, options Options, settings string, flags ...string) *Se
 		text += "port " + port + "\n"
 	}
 	file := filepath.Join(dir, "valkey.conf")
-	if err := os.WriteFile(file, []byte(text+settings+"\n"), 0o600); err != nil {
-		tb.Fatal(err)
-	}
+	suite.WriteFile(tb, file, text+settings+"\n")
 	s.spec, s.Client = process.Spec{Name: "valkey", Dir: dir, Args: append([]string{program, file}, flags...)}, redis.NewClient(client)
 	tb.Cleanup(func() { _ = s.Client.Close() })
 	s.Restart(tb)

@@ -61,10 +61,10 @@ func Flink(tb testing.TB, c *yarn.Cluster, setup Setup, job Squares) *Job {
 	// The JobManager reaches its own blob server as localhost, wherever that listens.
 	hosts := filepath.Join(conf, "hosts")
 	name, _ := os.Hostname()
-	writeFile(tb, hosts, host+" localhost "+name+"\n")
+	suite.WriteFile(tb, hosts, host+" localhost "+name+"\n")
 	opens := jvm.Opens("java.util", "java.nio", "sun.nio.ch")
-	writeFile(tb, filepath.Join(conf, "config.yaml"), fmt.Sprintf(flinkConfig, job.Workers, host, strings.Join(opens, " "), job.workerOption(), hosts))
-	writeFile(tb, filepath.Join(conf, "log4j.properties"), flinkLogging)
+	suite.WriteFile(tb, filepath.Join(conf, "config.yaml"), fmt.Sprintf(flinkConfig, job.Workers, host, strings.Join(opens, " "), job.workerOption(), hosts))
+	suite.WriteFile(tb, filepath.Join(conf, "log4j.properties"), flinkLogging)
 
 	action := "run"
 	if strings.HasPrefix(filepath.Base(jars[0]), "flink-dist-1.") {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/test/process"
 	"github.com/rmproxy/rmproxy/test/rmproxy"
+	"github.com/rmproxy/rmproxy/test/suite"
 	"github.com/rmproxy/rmproxy/test/yarn"
 )
 
@@ -67,7 +68,7 @@ func pack(tb testing.TB, c *yarn.Cluster) string {
 		config = fmt.Appendf(config, "[[yarn.scheduler]]\nupstream = %q\n", rm.Scheduler)
 	}
 	dir := tb.TempDir()
-	writeFile(tb, filepath.Join(dir, "rmproxy.toml"), string(config))
+	suite.WriteFile(tb, filepath.Join(dir, "rmproxy.toml"), string(config))
 	script, err := filepath.Abs(packScript)
 	if err == nil {
 		_, err = process.Run(process.Spec{Name: "pack", Dir: dir, Args: []string{script, "rmproxy.toml", rmproxy.Binary(tb)}}, 2*time.Minute)
@@ -76,11 +77,4 @@ func pack(tb testing.TB, c *yarn.Cluster) string {
 		tb.Fatal(err)
 	}
 	return dir
-}
-
-func writeFile(tb testing.TB, path, text string) {
-	tb.Helper()
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		tb.Fatal(err)
-	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"testing"
+
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // Squares is a job that sums the squares of 1..N, and whose workers cannot start
@@ -24,7 +26,7 @@ func NewSquares(tb testing.TB, n, workers int) Squares {
 // EndOutage lets workers start.
 func (s Squares) EndOutage(tb testing.TB) {
 	tb.Helper()
-	writeFile(tb, s.optionsFile, "")
+	suite.WriteFile(tb, s.optionsFile, "")
 }
 
 // Result is the line that the job must print.
