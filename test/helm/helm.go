@@ -3,7 +3,6 @@ package helm
 
 import (
 	"encoding/json"
-	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -39,7 +38,7 @@ func NewRelease(tb testing.TB) *Release {
 	tb.Helper()
 	component.Helm.Path(tb)
 	r := &Release{Namespace: cluster.NewNamespace(tb), home: tb.TempDir()}
-	writeKubeconfig(tb, filepath.Join(r.home, ".kube/config"), r.URL, r.Admin.BearerToken)
+	suite.WriteFile(tb, filepath.Join(r.home, ".kube/config"), loopback.Kubeconfig(tb, r.URL, "token", r.Admin.BearerToken))
 	tb.Cleanup(func() { r.Helm(tb, "uninstall", "rmproxy", "--ignore-not-found") })
 
 	// "warn" is for Deployments, whose pods no controller makes here.
@@ -118,15 +117,4 @@ func chartWith(tb testing.TB, values string) []string {
 func run(tb testing.TB, home string, args []string) (string, error) {
 	tb.Helper()
 	return process.Run(process.Spec{Name: "helm", Dir: home, Args: append([]string{component.Helm.Path(tb)}, args...)}, 3*time.Minute)
-}
-
-func writeKubeconfig(tb testing.TB, path, server, token string) {
-	tb.Helper()
-	suite.WriteFile(tb, path, fmt.Sprintf(`apiVersion: v1
-kind: Config
-current-context: test
-contexts: [{name: test, context: {cluster: test, user: test}}]
-clusters: [{name: test, cluster: {server: %q, certificate-authority: %q}}]
-users: [{name: test, user: {token: %q}}]
-`, server, loopback.Cert(tb).CertFile, token))
 }

@@ -74,7 +74,7 @@ func (r *Release) StartPod(tb testing.TB, component, program string, keep ...str
 		if err != nil {
 			tb.Fatal(err)
 		}
-		writeKubeconfig(tb, filepath.Join(p.root, ".kube/config"), r.URL, issued.Status.Token)
+		suite.WriteFile(tb, filepath.Join(p.root, ".kube/config"), loopback.Kubeconfig(tb, r.URL, "token", issued.Status.Token))
 	}
 
 	spec := process.Spec{Name: component, Dir: p.root, Args: []string{program}, Env: []string{"GORACE=atexit_sleep_ms=0"}}

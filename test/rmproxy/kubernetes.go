@@ -25,14 +25,6 @@ type KubernetesProxy struct {
 	tokenFile string
 }
 
-const kubeconfigTemplate = `apiVersion: v1
-kind: Config
-current-context: test
-contexts: [{name: test, context: {cluster: test, user: test}}]
-clusters: [{name: test, cluster: {server: %q, certificate-authority: %q}}]
-users: [{name: test, user: {tokenFile: %q}}]
-`
-
 // StartKubernetes is Start for a Kubernetes front.
 func StartKubernetes(tb testing.TB, front Kubernetes) *KubernetesProxy {
 	tb.Helper()
@@ -53,7 +45,7 @@ func prepareKubernetes(tb testing.TB, front Kubernetes) (p *KubernetesProxy, kub
 	dir := tb.TempDir()
 	p, kubeconfig = &KubernetesProxy{tokenFile: filepath.Join(dir, "token")}, filepath.Join(dir, "kubeconfig")
 	p.SetToken(tb, front.Token)
-	suite.WriteFile(tb, kubeconfig, fmt.Sprintf(kubeconfigTemplate, front.Upstream, loopback.Cert(tb).CertFile, p.tokenFile))
+	suite.WriteFile(tb, kubeconfig, loopback.Kubeconfig(tb, front.Upstream, "tokenFile", p.tokenFile))
 	return p, kubeconfig
 }
 
