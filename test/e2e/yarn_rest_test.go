@@ -175,12 +175,6 @@ func restService(t *testing.T, cluster *yarn.Cluster) {
 			javaOptions)
 	}
 	rig := newRESTRig(t, cluster, restStrict+"breaker.cooldown = \"1m\"")
-	operate := func(action string) {
-		admin := &restRig{t: t, url: rig.proxy.AdminURL}
-		if reply := admin.call("POST", "/api/v1/workloads/yarn/web/"+action, ""); reply.code/100 != 2 {
-			t.Fatalf("%s: %+v", action, reply)
-		}
-	}
 
 	rig.want(202, "POST", restServices+restUser, spec("-XX:+NoSuchOption"))
 	awaitOutcomes(t, rig.proxy, soon, 0, 1)
@@ -191,7 +185,7 @@ func restService(t *testing.T, cluster *yarn.Cluster) {
 	}
 	rig.want(200, "DELETE", service, "")
 
-	operate("reset")
+	rig.proxy.Operate(t, "yarn/web", "reset")
 	rig.want(202, "POST", restServices+restUser, spec("-Xmx256m"))
 	rig.want(500, "POST", restServices+restUser, spec("-Xmx256m")) // the name is taken, which is no failure
 	awaitOutcomes(t, rig.proxy, restPatience, 1, 2)
@@ -207,7 +201,7 @@ func restService(t *testing.T, cluster *yarn.Cluster) {
 	rig.want(202, "PUT", service, `{"state":"FLEX","components":[{"name":"worker","number_of_containers":3}]}`)
 	awaitWorkers(3)
 
-	operate("pause")
+	rig.proxy.Operate(t, "yarn/web", "pause")
 	rig.want(429, "PUT", workers, `{"number_of_containers":4}`)
 	rig.want(200, "PUT", workers, `{"number_of_containers":2}`)
 	rig.want(202, "PUT", service, `{"state":"FLEX","components":[{"name":"worker","number_of_containers":-1}]}`)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -105,15 +104,8 @@ func (g guardedMaster) awaitState(t *testing.T, to, cause string) {
 // admin posts pause, resume or reset for the application.
 func (g guardedMaster) admin(t *testing.T, action string) {
 	t.Helper()
-	url := fmt.Sprintf("http://%s/api/v1/workloads/yarn/%s/%s", listeners(g.log(), "admin")[0], g.ID, action)
-	response, err := http.Post(url, "", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusMultipleChoices {
-		t.Fatalf("POST %s: %s", url, response.Status)
-	}
+	proxy := rmproxy.Proxy{AdminURL: "http://" + listeners(g.log(), "admin")[0]}
+	proxy.Operate(t, "yarn/"+g.ID, action)
 }
 
 // wanting describes a master that begins with these commands.

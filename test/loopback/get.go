@@ -7,12 +7,19 @@ import (
 	"time"
 )
 
-var client = &http.Client{Timeout: 30 * time.Second}
+// A compressor would show in the heap that a scrape of the proxy reports.
+var client = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableCompression: true}}
 
 // Get returns a test server's answer, or 0 and the error's text if there is none.
 func Get(tb testing.TB, url string) (code int, body []byte) {
 	tb.Helper()
-	request, err := http.NewRequestWithContext(tb.Context(), http.MethodGet, url, nil)
+	return Call(tb, http.MethodGet, url)
+}
+
+// Call is Get for any method. It sends no body.
+func Call(tb testing.TB, method, url string) (code int, body []byte) {
+	tb.Helper()
+	request, err := http.NewRequestWithContext(tb.Context(), method, url, nil)
 	if err != nil {
 		tb.Fatal(err)
 	}

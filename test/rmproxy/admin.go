@@ -2,10 +2,11 @@ package rmproxy
 
 import (
 	"encoding/json"
-	"io"
 	"net/http"
 	"testing"
 	"time"
+
+	"github.com/rmproxy/rmproxy/test/loopback"
 )
 
 // Workload is one entry of GET /api/v1/workloads.
@@ -46,23 +47,20 @@ func (p *Proxy) Workload(tb testing.TB) Workload {
 	return workloads[0]
 }
 
-// A compressor would show in the heap that a scrape reports.
-var adminClient = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableCompression: true}}
+// Operate posts reset, pause or resume for a workload.
+func (p *Proxy) Operate(tb testing.TB, workload, action string) {
+	tb.Helper()
+	if code, body := loopback.Call(tb, http.MethodPost, p.AdminURL+"/api/v1/workloads/"+workload+"/"+action); code != http.StatusOK {
+		tb.Fatalf("%s %s: %d %s", action, workload, code, body)
+	}
+}
 
+// get fails the test if there is no answer.
 func (p *Proxy) get(tb testing.TB, path string) (int, []byte) {
 	tb.Helper()
-	request, err := http.NewRequestWithContext(tb.Context(), http.MethodGet, p.AdminURL+path, nil)
-	if err != nil {
-		tb.Fatal(err)
+	code, body := loopback.Get(tb, p.AdminURL+path)
+	if code == 0 {
+		tb.Fatalf("GET %s: %s", path, body)
 	}
-	response, err := adminClient.Do(request)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return response.StatusCode, body
+	return code, body
 }
