@@ -73,7 +73,7 @@ func Start(tb testing.TB, c *yarn.Cluster, options Options) *Master {
 	}
 	m.send(tb, options.Commands)
 
-	options.Command = quote(append(options.Wrapper, "sh", m.path("master.sh"))) + " 2>>" + m.path("wrapper.log")
+	options.Command = quote(append(options.Wrapper, "sh", m.path("master.sh"))...) + " 2>>" + quote(m.path("wrapper.log"))
 	jvm.InTurn(func() {
 		m.ID = c.Submit(tb, options.Submission)
 		tb.Cleanup(func() { m.showIfFailed(tb) })
@@ -93,11 +93,18 @@ func (m *Master) script(classes string, options Options) string {
 			args = append(args, rm.SchedulerKey())
 		}
 	}
-	fmt.Fprintf(&script, "exec %s >>%s 2>&1\n", quote(args), m.path("master.log"))
+	fmt.Fprintf(&script, "exec %s >>%s 2>&1\n", quote(args...), quote(m.path("master.log")))
 	return script.String()
 }
 
-func quote(words []string) string { return "'" + strings.Join(words, "' '") + "'" }
+// quote returns the words as a shell must be given them.
+func quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return strings.Join(quoted, " ")
+}
 
 func (m *Master) path(name string) string { return filepath.Join(m.dir, name) }
 
