@@ -188,18 +188,14 @@ func (c *Cluster) command(path string) error {
 	return err
 }
 
-// ClassPath is ConfDir and all of Hadoop's unshaded jars.
-func (c *Cluster) ClassPath() string {
-	return c.ConfDir + string(os.PathListSeparator) + filepath.Join(c.jars, "*")
-}
-
 // Java begins the command line of a Hadoop client whose temporary files go to
 // dir. It needs Env. The caller appends options and a main class.
 func (c *Cluster) Java(dir string, extraJars ...string) []string {
+	classPath := append([]string{c.ConfDir, filepath.Join(c.jars, "*")}, extraJars...)
 	return []string{
 		filepath.Join(c.JavaHome, "bin", "java"), "-XX:+UseSerialGC",
 		"-Djava.io.tmpdir=" + dir, "-Duser.home=" + dir,
-		"-cp", strings.Join(append([]string{c.ClassPath()}, extraJars...), string(os.PathListSeparator)),
+		"-cp", strings.Join(classPath, string(os.PathListSeparator)),
 	}
 }
 

@@ -11,14 +11,14 @@ type Kind string
 
 // The kinds of event.
 const (
-	Registered Kind = "registered" // once for each attempt
-	Granted    Kind = "granted"
-	Surplus    Kind = "surplus" // granted, not needed and released
-	Refused    Kind = "refused" // granted, rejected by its NodeManager and released
-	Completed  Kind = "completed"
-	NewToken   Kind = "token"
+	Granted   Kind = "granted"
+	Surplus   Kind = "surplus" // granted, not needed and released
+	Refused   Kind = "refused" // granted, rejected by its NodeManager and released
+	Completed Kind = "completed"
+	NewToken  Kind = "token"
 
-	obeyed Kind = "obeyed"
+	registered Kind = "registered" // once for each attempt
+	obeyed     Kind = "obeyed"
 )
 
 // Event is something that the master saw.

@@ -77,7 +77,7 @@ func Start(tb testing.TB, c *yarn.Cluster, options Options) *Master {
 	jvm.InTurn(func() {
 		m.ID = c.Submit(tb, options.Submission)
 		tb.Cleanup(func() { m.showIfFailed(tb) })
-		await.For(tb, "the master to register", 2*time.Minute, func() bool { return len(m.Events(tb, Registered)) > 0 })
+		await.For(tb, "the master to register", 2*time.Minute, func() bool { return len(m.Events(tb, registered)) > 0 })
 	})
 	return m
 }
