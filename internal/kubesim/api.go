@@ -91,7 +91,7 @@ func (c *Cluster) serveList(w http.ResponseWriter, r *http.Request) {
 		fail(w, apierrors.NewBadRequest(err.Error()))
 		return
 	}
-	if isSet(r, "watch") {
+	if watching, _ := strconv.ParseBool(r.FormValue("watch")); watching {
 		c.serveWatch(w, r, match)
 		return
 	}
@@ -119,11 +119,6 @@ func parseSelectors(r *http.Request) (matcher, error) {
 			byLabel.Matches(labels.Set(pod.Labels)) &&
 			byField.Matches(fields.Set{"metadata.name": pod.Name})
 	}, nil
-}
-
-func isSet(r *http.Request, param string) bool {
-	set, _ := strconv.ParseBool(r.FormValue(param))
-	return set
 }
 
 func reply(w http.ResponseWriter, code int, body runtime.Object) {

@@ -192,7 +192,6 @@ func TestWatchStart(t *testing.T) {
 		c.Delete("jobs", "a")
 		equal(t, watch(t, c, "resourceVersion=2")(), []string{"ADDED b@3", "DELETED a@4"})
 		equal(t, watch(t, c, "resourceVersion=0")(), []string{"ADDED b@3"})
-		equal(t, watch(t, c, "resourceVersion=2&sendInitialEvents=true")(), []string{"ADDED b@3", "BOOKMARK @4"})
 	})
 }
 

@@ -25,14 +25,11 @@ func (c *Cluster) serveWatch(w http.ResponseWriter, r *http.Request, match match
 	}
 
 	version, _ := strconv.Atoi(r.FormValue("resourceVersion"))
-	if streamingList := isSet(r, "sendInitialEvents"); streamingList || version == 0 {
+	if version == 0 {
 		var pods []corev1.Pod
 		pods, version = c.list(match)
 		for _, pod := range pods {
 			send(watch.Added, &pod)
-		}
-		if streamingList {
-			send(watch.Bookmark, endOfList(version))
 		}
 	}
 	for {
@@ -70,12 +67,4 @@ func (ch change) through(match matcher) (kind watch.EventType, seen bool) {
 	default:
 		return watch.Deleted, was
 	}
-}
-
-// endOfList is the bookmark that an informer waits for before it reports itself synced.
-func endOfList(version int) *corev1.Pod {
-	return &corev1.Pod{TypeMeta: typeMeta("Pod"), ObjectMeta: metav1.ObjectMeta{
-		ResourceVersion: strconv.Itoa(version),
-		Annotations:     map[string]string{metav1.InitialEventsAnnotationKey: "true"},
-	}}
 }
