@@ -2,9 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +9,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/rmproxy"
+	"github.com/rmproxy/rmproxy/test/suite"
 	"github.com/rmproxy/rmproxy/test/yarn"
 	"github.com/rmproxy/rmproxy/test/yarn/master"
 )
@@ -61,10 +59,7 @@ func startBehind(t *testing.T, c *yarn.Cluster, proxy *rmproxy.Proxy, options ma
 // startWrapped starts a master under `rmproxy exec`, inside its container.
 func startWrapped(t *testing.T, c *yarn.Cluster, options master.Options) guardedMaster {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), "config.toml")
-	if err := os.WriteFile(file, []byte(schedulerConfig(c, anyPort, "")), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	file := suite.TempFile(t, schedulerConfig(c, anyPort, ""))
 	options.Wrapper = []string{rmproxy.Binary(t), "exec", "--config", file, "--"}
 	m := master.Start(t, c, options)
 	t.Cleanup(func() {
@@ -109,15 +104,8 @@ func (g guardedMaster) awaitState(t *testing.T, to, cause string) {
 // admin posts pause, resume or reset for the application.
 func (g guardedMaster) admin(t *testing.T, action string) {
 	t.Helper()
-	url := fmt.Sprintf("http://%s/api/v1/workloads/yarn/%s/%s", listeners(g.log(), "admin")[0], g.ID, action)
-	response, err := http.Post(url, "", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusMultipleChoices {
-		t.Fatalf("POST %s: %s", url, response.Status)
-	}
+	proxy := rmproxy.Proxy{AdminURL: "http://" + listeners(g.log(), "admin")[0]}
+	proxy.Operate(t, "yarn/"+g.ID, action)
 }
 
 // wanting describes a master that begins with these commands.

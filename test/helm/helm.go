@@ -3,8 +3,6 @@ package helm
 
 import (
 	"encoding/json"
-	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -16,6 +14,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/component"
 	"github.com/rmproxy/rmproxy/test/loopback"
 	"github.com/rmproxy/rmproxy/test/process"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // Chart is the chart's directory, as seen from test/e2e.
@@ -39,7 +38,7 @@ func NewRelease(tb testing.TB) *Release {
 	tb.Helper()
 	component.Helm.Path(tb)
 	r := &Release{Namespace: cluster.NewNamespace(tb), home: tb.TempDir()}
-	writeKubeconfig(tb, filepath.Join(r.home, ".kube/config"), r.URL, r.Admin.BearerToken)
+	suite.WriteFile(tb, filepath.Join(r.home, ".kube/config"), loopback.Kubeconfig(tb, r.URL, "token", r.Admin.BearerToken))
 	tb.Cleanup(func() { r.Helm(tb, "uninstall", "rmproxy", "--ignore-not-found") })
 
 	// "warn" is for Deployments, whose pods no controller makes here.
@@ -111,32 +110,11 @@ func ChartPath(tb testing.TB) string {
 func chartWith(tb testing.TB, values string) []string {
 	tb.Helper()
 	file := filepath.Join(tb.TempDir(), "values.yaml")
-	writeFile(tb, file, []byte(values))
+	suite.WriteFile(tb, file, values)
 	return []string{ChartPath(tb), "--values", file}
 }
 
 func run(tb testing.TB, home string, args []string) (string, error) {
 	tb.Helper()
 	return process.Run(process.Spec{Name: "helm", Dir: home, Args: append([]string{component.Helm.Path(tb)}, args...)}, 3*time.Minute)
-}
-
-func writeKubeconfig(tb testing.TB, path, server, token string) {
-	tb.Helper()
-	writeFile(tb, path, fmt.Appendf(nil, `apiVersion: v1
-kind: Config
-current-context: test
-contexts: [{name: test, context: {cluster: test, user: test}}]
-clusters: [{name: test, cluster: {server: %q, certificate-authority: %q}}]
-users: [{name: test, user: {token: %q}}]
-`, server, loopback.Cert(tb).CertFile, token))
-}
-
-func writeFile(tb testing.TB, path string, data []byte) {
-	tb.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		tb.Fatal(err)
-	}
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		tb.Fatal(err)
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rmproxy/rmproxy/test/loopback"
+	"github.com/rmproxy/rmproxy/test/suite"
 )
 
 // Kubernetes describes a proxy with a Kubernetes front.
@@ -23,14 +24,6 @@ type KubernetesProxy struct {
 	URL       string
 	tokenFile string
 }
-
-const kubeconfigTemplate = `apiVersion: v1
-kind: Config
-current-context: test
-contexts: [{name: test, context: {cluster: test, user: test}}]
-clusters: [{name: test, cluster: {server: %q, certificate-authority: %q}}]
-users: [{name: test, user: {tokenFile: %q}}]
-`
 
 // StartKubernetes is Start for a Kubernetes front.
 func StartKubernetes(tb testing.TB, front Kubernetes) *KubernetesProxy {
@@ -52,12 +45,12 @@ func prepareKubernetes(tb testing.TB, front Kubernetes) (p *KubernetesProxy, kub
 	dir := tb.TempDir()
 	p, kubeconfig = &KubernetesProxy{tokenFile: filepath.Join(dir, "token")}, filepath.Join(dir, "kubeconfig")
 	p.SetToken(tb, front.Token)
-	writeFile(tb, kubeconfig, fmt.Sprintf(kubeconfigTemplate, front.Upstream, loopback.Cert(tb).CertFile, p.tokenFile))
+	suite.WriteFile(tb, kubeconfig, loopback.Kubeconfig(tb, front.Upstream, "tokenFile", p.tokenFile))
 	return p, kubeconfig
 }
 
 // SetToken replaces the proxy's token file.
 func (p *KubernetesProxy) SetToken(tb testing.TB, token string) {
 	tb.Helper()
-	writeFile(tb, p.tokenFile, token)
+	suite.WriteFile(tb, p.tokenFile, token)
 }
