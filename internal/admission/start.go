@@ -232,5 +232,8 @@ func stopTimer(timer **time.Timer) {
 
 // oneLine makes another program's text fit a log line or a refusal.
 func oneLine(text string) string {
+	if text == "" {
+		return ""
+	}
 	return strings.Join(strings.Fields(fmt.Sprintf("%.*s", maxCauseRunes, text)), " ")
 }

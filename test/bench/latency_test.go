@@ -20,7 +20,8 @@ const createPause = 2 * time.Millisecond
 func TestLatency(t *testing.T) {
 	ns, forms := cluster.NewNamespace(t), newForms(t)
 	sidecar := startSidecar(t, ns.URL, ns.Token, unlimited)
-	ways := []*peer{direct(ns.URL), startNginx(t, ns.URL, outOfReach), sidecar.peer}
+	// What the second direct way seems to add is the method's noise.
+	ways := []*peer{direct(ns.URL), {name: "direct again", url: ns.URL}, startNginx(t, ns.URL, outOfReach), startBare(t, ns.URL), sidecar.peer}
 	client := &http.Client{
 		Transport: &http.Transport{TLSClientConfig: loopback.Cert(t).ClientTLS(), ForceAttemptHTTP2: true},
 		Timeout:   answerTimeout,

@@ -120,7 +120,7 @@ var bareBinary suite.Shared[string]
 func startBare(tb testing.TB, upstream string) *peer {
 	tb.Helper()
 	p, address := newPeer(tb, "bare Go")
-	p.start(tb, address, nil, bareBinary.Get(tb, func() (string, error) { return build("test/bench/bare") }), address, upstream)
+	p.start(tb, address, []string{"SSL_CERT_FILE=" + loopback.Cert(tb).CertFile}, bareBinary.Get(tb, func() (string, error) { return build("test/bench/bare") }), address, upstream)
 	return p
 }
 

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"net"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -36,9 +35,7 @@ func newPeer(tb testing.TB, name string) (p *peer, address string) {
 func (p *peer) write(tb testing.TB, name, text string) string {
 	tb.Helper()
 	path := filepath.Join(p.dir, name)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		tb.Fatal(err)
-	}
+	suite.WriteFile(tb, path, text)
 	return path
 }
 
@@ -87,15 +84,5 @@ func build(command string, flags ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	inModule, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, filepath.Base(command))
-	args := append([]string{"go", "build", "-C", inModule, "-tags", "grpcnotrace", "-o", path}, flags...)
-	_, err = process.Run(process.Spec{
-		Name: "go-build", Dir: dir, Env: append(os.Environ(), "CGO_ENABLED=0"),
-		Args: append(args, "github.com/rmproxy/rmproxy/"+command),
-	}, 20*time.Minute)
-	return path, err
+	return process.Build(dir, command, []string{"CGO_ENABLED=0"}, append(flags, "-tags", "grpcnotrace")...)
 }

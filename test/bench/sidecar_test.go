@@ -60,15 +60,7 @@ func (s *sidecar) total(tb testing.TB) (sum rmproxy.Workload) {
 	return sum
 }
 
-const kubeconfig = `apiVersion: v1
-kind: Config
-current-context: bench
-contexts: [{name: bench, context: {cluster: bench, user: bench}}]
-clusters: [{name: bench, cluster: {server: %q, certificate-authority: %q}}]
-users: [{name: bench, user: {token: %q}}]
-`
-
 func (p *peer) writeKubeconfig(tb testing.TB, upstream, token string) string {
 	tb.Helper()
-	return p.write(tb, "kubeconfig", fmt.Sprintf(kubeconfig, upstream, loopback.Cert(tb).CertFile, token))
+	return p.write(tb, "kubeconfig", loopback.Kubeconfig(tb, upstream, "token", token))
 }

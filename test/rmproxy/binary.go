@@ -1,12 +1,9 @@
 package rmproxy
 
 import (
-	"os"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/rmproxy/rmproxy/test/process"
 	"github.com/rmproxy/rmproxy/test/suite"
@@ -35,12 +32,5 @@ func build(flags ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	inModule, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, "rmproxy")
-	args := slices.Concat([]string{"go", "build", "-C", inModule, "-o", path}, flags, []string{"github.com/rmproxy/rmproxy/cmd/rmproxy"})
-	_, err = process.Run(process.Spec{Name: "go-build", Dir: dir, Env: os.Environ(), Args: args}, 10*time.Minute)
-	return path, err
+	return process.Build(dir, "cmd/rmproxy", nil, flags...)
 }
