@@ -226,6 +226,20 @@ func TestFailedProbeIsForgivenOnlyAmongEnoughProvenOnes(t *testing.T) {
 	}
 }
 
+func TestDeletedProbeForgivesNothing(t *testing.T) {
+	inBubble(t, nil, func(f *fixture) {
+		f.fail(5)
+		f.recover()
+		for range 2 {
+			probe := f.admit(1)[0]
+			probe.Running()
+			probe.Done()
+		}
+		f.fail(1)
+		f.want(breaker.Open)
+	})
+}
+
 func TestBusyJobWithABadNodeRecovers(t *testing.T) {
 	inBubble(t, nil, func(f *fixture) {
 		f.fail(5)

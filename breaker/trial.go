@@ -122,6 +122,10 @@ func (t *Trial) Done() {
 	t.verdict = settled
 	stop(&t.timer)
 	t.freePlaceLocked()
+	if t.proven && t.isProbeLocked() { // it can no longer end the recovery, so it must not prolong it
+		t.proven = false
+		t.breaker.probes.proven--
+	}
 }
 
 func (t *Trial) ifUndecided(f func()) {

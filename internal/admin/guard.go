@@ -16,7 +16,7 @@ import (
 )
 
 // A guard knows whom to trust with failures and changes. The port itself is open to the
-// cluster, for the kubelet's probes.
+// cluster, for metrics and probes.
 type guard struct {
 	tokenFile string
 	log       *slog.Logger

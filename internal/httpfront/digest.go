@@ -1,41 +1,32 @@
 package httpfront
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"net/http"
 	"slices"
 )
 
-// gmac has a key that only this process knows. It reads a pod many times faster than SHA-256.
-var gmac = func() cipher.AEAD {
-	key := make([]byte, 16)
-	rand.Read(key)
-	block, _ := aes.NewCipher(key) // it refuses only a key of another size
-	aead, err := cipher.NewGCM(block)
-	if err != nil {
-		panic(err)
-	}
-	return aead
-}()
+var bodySeeds = [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
-// Fingerprint stands for a caller's credentials and the given parts of its request. It must
-// never leave the process's memory: whoever saw some could make two requests look alike.
+// Fingerprint stands, in this process, for a caller's credentials and the given parts of its
+// request. SHA-256 keeps callers apart. One caller's bodies are told apart by 128 seeded bits,
+// which take a small part of its time.
 func Fingerprint(credentials http.Header, body []byte, parts ...string) string {
-	head := make([]byte, 0, 1536) // room for a token
+	head := make([]byte, 0, 2<<10) // room for a token
+	for _, seed := range bodySeeds {
+		head = binary.BigEndian.AppendUint64(head, maphash.Bytes(seed, body))
+	}
 	head = binary.AppendUvarint(head, uint64(len(credentials)))
 	for _, name := range slices.Sorted(maps.Keys(credentials)) {
 		head = appendList(appendList(head, name), credentials[name]...)
 	}
-	nonce, tags := make([]byte, gmac.NonceSize()), make([]byte, 0, 2*gmac.Overhead())
-	tags = gmac.Seal(tags, nonce, nil, appendList(head, parts...))
-	return string(gmac.Seal(tags, nonce, nil, body))
+	sum := sha256.Sum256(appendList(head, parts...))
+	return string(sum[:])
 }
 
 // Variant stands for a set of images, so that a corrected one ends a cool-down. It is text

@@ -18,15 +18,22 @@ const (
 )
 
 // A file that cannot be fetched is named by its URL, which may hold a password or a token.
-var (
-	urlPassword = regexp.MustCompile(`://[^\s/@:]*:[^\s/@]*@`)
-	urlQuery    = regexp.MustCompile(`(://[^\s?]*)\?[^\s"]+`)
-)
+var urlSecrets = []*regexp.Regexp{
+	regexp.MustCompile(`://([^\s/@:]*:[^\s/@]*)@`),
+	regexp.MustCompile(`://[^\s?]*\?([^\s"]+)`),
+}
 
 // Hide returns the beginning of a message, without these secrets or the credentials of a URL.
 func Hide(message string, secrets ...string) string {
-	message = message[:min(len(message), maxMessageBytes+secretPrefixBytes)]
+	message = message[:min(len(message), 2*maxMessageBytes)] // with the rest of a secret that the cut divides
 	hidden := make([]bool, len(message))
+	for _, pattern := range urlSecrets {
+		for _, match := range pattern.FindAllStringSubmatchIndex(message, -1) {
+			for at := match[2]; at < match[3]; at++ {
+				hidden[at] = true
+			}
+		}
+	}
 	for _, secret := range secrets {
 		if len(secret) >= MinSecretBytes {
 			inGo := strconv.Quote(secret)
@@ -44,10 +51,10 @@ func Hide(message string, secrets ...string) string {
 			text.WriteString("[hidden]")
 		}
 	}
-	return urlQuery.ReplaceAllString(urlPassword.ReplaceAllString(text.String(), "://"), "$1")
+	return text.String()
 }
 
-// mark sets hidden wherever the message holds the value.
+// mark sets hidden wherever the message holds the value, or its beginning.
 func mark(hidden []bool, message, value string) {
 	prefix := value[:min(len(value), secretPrefixBytes)]
 	for at := 0; at < len(message); {
@@ -56,7 +63,7 @@ func mark(hidden []bool, message, value string) {
 			return
 		}
 		at += skip
-		for end := min(at+len(value), len(message)); at < end; at++ {
+		for from := at; at < min(from+len(value), len(message)) && message[at] == value[at-from]; at++ {
 			hidden[at] = true
 		}
 	}

@@ -170,14 +170,20 @@ func TestASilentWorkloadYieldsItsNameToANewOne(t *testing.T) {
 	withMetrics(t, "breaker.budget = 5", func(r *rig) {
 		for i := range maxNamedWorkloads {
 			r.fail(fmt.Sprint("batch/", i), "Error")
+			if i == 1 {
+				held, _ := r.core.Find("batch/1")
+				held.Pause()
+			}
 			<-time.After(time.Second)
 		}
 		r.admit("stream/early")
 		r.wantCount(0, `workload="stream/`)
 		<-time.After(yieldAfter)
 		r.fail("batch/0", "Error")
+		r.scrape()
 		r.admit("stream/new")
 		r.want(`decisions_total{decision="admitted",workload="stream/new"} 1`, `budget_left_starts{workload="batch/0"} 3`)
-		r.wantCount(0, `workload="batch/1"`)
+		r.want(`workload_state{state="paused",workload="batch/1"} 1`)
+		r.wantCount(0, `workload="batch/2"`)
 	})
 }

@@ -172,6 +172,9 @@ func (w *workloads) statuses() map[string][]admission.Status {
 	groups := map[string][]admission.Status{}
 	for _, status := range statuses {
 		label := w.names.admit(status.Name, maxNamedWorkloads)
+		if label != other && status.State != breaker.Closed {
+			w.names[label] = time.Now() // alerts need its name, however silent it is
+		}
 		groups[label] = append(groups[label], status)
 	}
 	return groups

@@ -70,7 +70,12 @@ func (a *attempt) overhear(id int64, request message, server hrpc.Invoke) (hrpc.
 		a.carry, a.last = nil, &heartbeat{id: id}
 	}
 	reply, err := server(hrpc.Call{Protocol: protocolName, Method: methodAllocate, Body: request.encode()})
-	if response, bad := parse(reply.Body); err == nil && bad == nil && reply.Exception == "" && a.last.reply == nil {
+	switch response, bad := parse(reply.Body); {
+	case err != nil:
+	case reply.Exception != "" || bad != nil:
+		a.demand.failed(strings.HasPrefix(reply.Exception, exceptionInvalidPrefix))
+		a.last = nil
+	case a.last.reply == nil:
 		a.last.reply = []byte{}
 		a.digest(response)
 	}
