@@ -108,6 +108,19 @@ func TestWindowGoesByTheTimeOfTheVerdict(t *testing.T) {
 	})
 }
 
+func TestFullWindowDropsItsOldestVerdict(t *testing.T) {
+	for successes, want := range map[int]breaker.State{breaker.MaxVerdicts - 5: breaker.Open, breaker.MaxVerdicts - 4: breaker.Closed} {
+		inBubble(t, func(c *breaker.Config) { c.FailureRatio = 0 }, func(f *fixture) {
+			f.fail(4)
+			for _, trial := range f.admit(successes) {
+				trial.Succeeded()
+			}
+			f.fail(1)
+			f.want(want)
+		})
+	}
+}
+
 func TestRatioForgivesAMinority(t *testing.T) {
 	inBubble(t, nil, func(f *fixture) {
 		healthy := f.admit(9)

@@ -53,3 +53,12 @@ func TestCreatesInProgressAreLimitedInNumber(t *testing.T) {
 		f.want(f.post(strings.NewReader("a"), time.Second), "201")
 	})
 }
+
+func TestAnswerPastItsLimitIsTreatedAsLost(t *testing.T) {
+	for size, want := range map[int]string{16 << 20: "201", 16<<20 + 1: "502  rmproxy got no answer"} {
+		inBubble(t, 0, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusCreated)
+			_, _ = w.Write(make([]byte, size))
+		}, func(f *fixture) { f.want(f.post(strings.NewReader("a"), time.Minute), want) })
+	}
+}

@@ -77,3 +77,13 @@ func TestMaxStartingBoundsTheAsksThatWaitForCapacity(t *testing.T) {
 		f.check(f.cluster.granted == 60)
 	})
 }
+
+func TestKindsPastTheLimitPassUnpaced(t *testing.T) {
+	d := newDemand()
+	for i := range maxRows + 1 {
+		ask := askFor(anyNode, small, 1).message().with(intField(askRequestID, int64(i)))
+		if passed, _ := d.absorb(ask, false); (passed != nil) != (i == maxRows) {
+			t.Fatalf("kind %d: passed on %v", i+1, passed)
+		}
+	}
+}
