@@ -27,8 +27,7 @@ func Refuse(err error, word func(*admission.Refusal) *proxy.Answer) (*proxy.Answ
 
 // PlainBody undoes the compression that a server applies for a caller who allows it. A body
 // that is damaged or too large comes out short, and so fails to decode.
-func PlainBody(answer *proxy.Answer) []byte {
-	const maxBytes = 16 << 20
+func PlainBody(answer *proxy.Answer, maxBytes int64) []byte {
 	if answer.Header.Get("Content-Encoding") != "gzip" {
 		return answer.Body
 	}

@@ -11,9 +11,10 @@ import (
 	"github.com/rmproxy/rmproxy/proxy"
 )
 
-// These bound a question that the proxy asks in a caller's name.
 const (
-	askTimeout    = 3 * time.Second
+	// askTimeout bounds a question that the proxy asks in a caller's name.
+	askTimeout = 3 * time.Second
+	// maxReplyBytes bounds its answer, and any compressed answer once it is unpacked.
 	maxReplyBytes = 16 << 20
 )
 

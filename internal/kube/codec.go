@@ -51,7 +51,7 @@ func decode[T runtime.Object](header http.Header, body []byte, into T) (T, error
 
 // decodeAnswer is decode for an answer, which is compressed if its caller allowed that.
 func decodeAnswer[T runtime.Object](answer *proxy.Answer, into T) (T, error) {
-	return decode(answer.Header, httpfront.PlainBody(answer), into)
+	return decode(answer.Header, httpfront.PlainBody(answer, maxReplyBytes), into)
 }
 
 var reasons = map[int]metav1.StatusReason{

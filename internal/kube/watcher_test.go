@@ -114,20 +114,21 @@ func TestPodThatTheWatchNeverShowsIsLetGo(t *testing.T) {
 	})
 }
 
+func forbidReads(w http.ResponseWriter, r *http.Request) bool {
+	if r.Method == http.MethodGet {
+		answerStatus(w, http.StatusForbidden, metav1.StatusReasonForbidden, "no right to list pods")
+	}
+	return r.Method == http.MethodGet
+}
+
 func TestWithoutItsWatchTheProxyGoesOn(t *testing.T) {
 	inBubble(t, setup{toml: "limiter.max_live = 2\nbreaker.failures = 1"}, func(f *fixture) {
 		spent := refusing(http.StatusForbidden, metav1.StatusReasonForbidden, quota)
-		forbidden := func(w http.ResponseWriter, r *http.Request) bool {
-			if r.Method == http.MethodGet {
-				answerStatus(w, http.StatusForbidden, metav1.StatusReasonForbidden, "no right to list pods")
-			}
-			return r.Method == http.MethodGet
-		}
-		f.setFault(func(w http.ResponseWriter, r *http.Request) bool { return forbidden(w, r) || spent(w, r) })
+		f.setFault(func(w http.ResponseWriter, r *http.Request) bool { return forbidReads(w, r) || spent(w, r) })
 		f.create(worker("w"), http.StatusForbidden, "")
 		f.want(breaker.Open, 0, 0, 1)
 
-		f.setFault(forbidden)
+		f.setFault(forbidReads)
 		pass(11 * time.Second)
 		for i := range 10 {
 			f.create(worker(fmt.Sprint("w", i)), http.StatusCreated, "")
@@ -142,12 +143,7 @@ func TestWithoutItsWatchTheProxyGoesOn(t *testing.T) {
 
 func TestPodsThatCannotBeSeenAreGivenUp(t *testing.T) {
 	inBubble(t, setup{toml: "limiter.burst = 20_000"}, func(f *fixture) {
-		f.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-			if r.Method == http.MethodGet {
-				answerStatus(w, http.StatusForbidden, metav1.StatusReasonForbidden, "no right to list pods")
-			}
-			return r.Method == http.MethodGet
-		})
+		f.setFault(forbidReads)
 		f.create(worker("w"), http.StatusCreated, "")
 		workload, _ := f.core.Find("jobs/etl")
 		_, scope := workloadOf("jobs", worker("w"), f.front.workloadLabels)

@@ -20,7 +20,7 @@ const (
 // A file that cannot be fetched is named by its URL, which may hold a password or a token.
 var urlSecrets = []*regexp.Regexp{
 	regexp.MustCompile(`://([^\s/@:]*:[^\s/@]*)@`),
-	regexp.MustCompile(`://[^\s?]*\?([^\s"]+)`),
+	regexp.MustCompile(`://[^\s?]*\?(\S+)`),
 }
 
 // Hide returns the beginning of a message, without these secrets or the credentials of a URL.

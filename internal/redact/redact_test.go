@@ -16,7 +16,7 @@ func TestHide(t *testing.T) {
 		`{"value":"say \"a\u0026b\"\n"}`:                                   `{"value":"[hidden]"}`,
 		"bad key " + key:                                                   "bad key [hidden]",
 		"cut short " + key[:50]:                                            "cut short [hidden]",
-		`Get "https://ann:pw@store/a.jar?sig=abc": denied`:                 `Get "https://[hidden]@store/a.jar?[hidden]": denied`,
+		`Get "https://ann:pw@store/a.jar?sig=a"bc": denied`:                `Get "https://[hidden]@store/a.jar?[hidden] denied`,
 		"GET https://store.example/a.jar?sig=abc":                          "GET [hidden]/a.jar?[hidden]",
 		"tokens " + header + "a " + header + "bbbbbbbb.signature":          "tokens [hidden] [hidden]",
 		key[:40] + "\nthe next line":                                       "[hidden]\nthe next line",

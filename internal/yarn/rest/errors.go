@@ -85,7 +85,7 @@ func prefersXML(header http.Header) bool {
 // messageOf is the server's own text in an answer of any of these shapes.
 func messageOf(answer *proxy.Answer) string {
 	var reply jsonReply
-	if body := httpfront.PlainBody(answer); json.Unmarshal(body, &reply) != nil {
+	if body := httpfront.PlainBody(answer, maxReplyBytes); json.Unmarshal(body, &reply) != nil {
 		_ = decodeXML(body, &reply.RemoteException) // a gateway's errors are neither
 	}
 	return cmp.Or(reply.RemoteException.Message, reply.Diagnostics)
