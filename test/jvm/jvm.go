@@ -25,6 +25,13 @@ func With(tb testing.TB, jars component.Component) Runtime {
 	return Runtime{jars: jars.Path(tb), bin: component.Java.Path(tb)}
 }
 
+// And returns the runtime with a second directory of jars.
+func (r Runtime) And(tb testing.TB, jars component.Component) Runtime {
+	tb.Helper()
+	r.jars = filepath.Join(r.jars, "*") + string(os.PathListSeparator) + jars.Path(tb)
+	return r
+}
+
 // Command begins a command line whose temporary files go to dir. The caller
 // appends options and a main class.
 func (r Runtime) Command(dir string, extraJars ...string) []string {

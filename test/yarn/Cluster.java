@@ -2,11 +2,18 @@ import com.sun.net.httpserver.HttpServer;
 import java.io.File;
 import java.net.InetSocketAddress;
 import java.nio.charset.StandardCharsets;
+import java.util.Map;
+import java.util.Set;
 import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.commons.lang3.reflect.MethodUtils;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Options.Rename;
+import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.ha.HAServiceProtocol.RequestSource;
 import org.apache.hadoop.ha.HAServiceProtocol.StateChangeRequestInfo;
+import org.apache.hadoop.hdfs.HdfsConfiguration;
+import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.net.NetUtils;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.MiniYARNCluster;
@@ -20,6 +27,11 @@ import org.apache.zookeeper.server.ZooKeeperServer;
  * Arguments: the control address, the number of ResourceManagers, and a host for each NodeManager.
  */
 public class Cluster {
+  static final Path HOMES = new Path("/user"), HIDDEN = new Path("/hidden");
+
+  static MiniDFSCluster hdfs;
+  static MiniDFSCluster.DataNodeProperties stoppedDataNode;
+
   public static void main(String[] args) {
     ProcessHandle parent = ProcessHandle.current().parent().orElseThrow();
     Thread watch = new Thread(() -> {
@@ -48,6 +60,11 @@ public class Cluster {
     ServerCnxnFactory.createFactory(NetUtils.createSocketAddr(conf.get("hadoop.registry.zk.quorum")), 100)
         .startup(new ZooKeeperServer(data, data, 2000));
 
+    var files = FileSystem.getDefaultUri(conf);
+    if (files.getScheme().equals("hdfs")) {
+      hdfs = new MiniDFSCluster.Builder(new HdfsConfiguration()).nameNodePort(files.getPort()).build();
+    }
+
     int nodes = args.length - 2;
     MiniYARNCluster cluster = new MiniYARNCluster("yarn", Integer.parseInt(args[1]), nodes, 1, 1);
     cluster.init(conf);
@@ -63,7 +80,29 @@ public class Cluster {
     for (int i = 0; i < cluster.getNumOfResourceManager(); i++) {
       restoreRoutes((WebApp) FieldUtils.readField(cluster.getResourceManager(i), "webApp", true));
     }
+    if (conf.getBoolean(YarnConfiguration.NODE_LABELS_ENABLED, false)) {
+      label(cluster, "closed");
+    }
     return cluster;
+  }
+
+  /** Keeps the second node for containers that ask for this label. */
+  static void label(MiniYARNCluster cluster, String name) throws Exception {
+    var labels = cluster.getResourceManager().getRMContext().getNodeLabelManager();
+    labels.addToCluserNodeLabelsWithDefaultExclusivity(Set.of("closed", "workers"));
+    labels.replaceLabelsOnNode(Map.of(cluster.getNodeManager(1).getNMContext().getNodeId(), Set.of(name)));
+  }
+
+  static void outage(String what, boolean begins) throws Exception {
+    switch (what + (begins ? " go" : " return")) {
+      case "files go" -> hdfs.getFileSystem().rename(HOMES, HIDDEN, Rename.NONE);
+      case "files return" -> hdfs.getFileSystem().rename(HIDDEN, HOMES, Rename.NONE);
+      case "namenode go" -> hdfs.shutdownNameNode(0);
+      case "namenode return" -> hdfs.restartNameNode(0, false);
+      case "datanode go" -> stoppedDataNode = hdfs.stopDataNode(0);
+      case "datanode return" -> hdfs.restartDataNode(stoppedDataNode, true);
+      default -> throw new IllegalArgumentException("no such outage: " + what);
+    }
   }
 
   /** Guice keeps its routes in a static field, so all web servers in a JVM get those of the last. */
@@ -102,6 +141,8 @@ public class Cluster {
         MethodUtils.invokeMethod(cluster.getResourceManager(Integer.parseInt(command[1])), true, "reinitialize", true);
         admin(cluster, command[1]).transitionToActive(byUser);
       }
+      case "break", "mend" -> outage(command[1], command[0].equals("break"));
+      case "label" -> label(cluster, command[1]);
       case "halt" -> halt(0);
       default -> throw new IllegalArgumentException("no such command: " + command[0]);
     }

@@ -1,6 +1,6 @@
 // Package yarn runs Hadoop's MiniYARNCluster: real ResourceManagers and
-// NodeManagers in one JVM, whose containers are real processes. There is no
-// HDFS, since all nodes share the local disk.
+// NodeManagers in one JVM, whose containers are real processes. All nodes share
+// the local disk, so there is HDFS only for a test that asks for it.
 package yarn
 
 import (
@@ -35,6 +35,11 @@ type Options struct {
 	NodeManagers int    // 0 means 4
 	HA           bool   // two ResourceManagers, of which the first starts active
 	Protection   string // hadoop.rpc.protection; "" means authentication
+	HDFS         bool   // a MiniDFSCluster is the default file system
+	Kerberos     bool   // with a MiniKdc; Env then logs a client in
+	// WorkerNode adds a second NodeManager to a cluster of one, on the same host. It is kept for
+	// WorkerLabel, so that a job's workers cannot use the files that its master has fetched.
+	WorkerNode bool
 
 	// Settings go over the harness's own, each into the file that its key
 	// belongs in. MapReduce's shuffle service is off unless they turn it on,
@@ -67,6 +72,9 @@ type Cluster struct {
 
 	dir     string
 	jars    string
+	extras  string // a class path, with HDFS or Kerberos
+	kdcJar  string // with Kerberos
+	kdc     *process.Process
 	control string
 	active  atomic.Int32
 	process *process.Process
@@ -82,7 +90,7 @@ type Shared struct {
 // Get returns the cluster, which lasts as long as the suite.
 func (s *Shared) Get(tb testing.TB) *Cluster {
 	tb.Helper()
-	c, jar := prepare(tb)
+	c, jar := prepare(tb, s.Options)
 	return s.cluster.Get(tb, func() (*Cluster, error) {
 		suite.Cleanup(c.stop)
 		return c, c.start(jar, s.Options)
@@ -100,7 +108,7 @@ func Default(tb testing.TB) *Cluster {
 // Start starts a cluster that lasts as long as the test.
 func Start(tb testing.TB, options Options) *Cluster {
 	tb.Helper()
-	c, jar := prepare(tb)
+	c, jar := prepare(tb, options)
 	tb.Cleanup(c.stop)
 	if err := c.start(jar, options); err != nil {
 		tb.Fatal(err)
@@ -109,7 +117,7 @@ func Start(tb testing.TB, options Options) *Cluster {
 	return c
 }
 
-func prepare(tb testing.TB) (c *Cluster, jar string) {
+func prepare(tb testing.TB, options Options) (c *Cluster, jar string) {
 	tb.Helper()
 	java := jvm.With(tb, component.Hadoop)
 	binary, err := filepath.EvalSymlinks(filepath.Join(component.Java.Path(tb), "java"))
@@ -117,6 +125,13 @@ func prepare(tb testing.TB) (c *Cluster, jar string) {
 		tb.Fatal(err)
 	}
 	c = &Cluster{JavaHome: filepath.Dir(filepath.Dir(binary)), jars: component.Hadoop.Path(tb)}
+	if options.HDFS || options.Kerberos {
+		c.extras = filepath.Join(component.HadoopExtras.Path(tb), "*")
+	}
+	if options.Kerberos {
+		extras := jvm.With(tb, component.HadoopExtras)
+		c.kdcJar = kdcJar.Get(tb, func() (string, error) { return extras.Compile("Kdc", kdcSource) })
+	}
 	return c, clusterJar.Get(tb, func() (string, error) { return java.Compile("Cluster", clusterSource) })
 }
 
@@ -133,6 +148,9 @@ func (c *Cluster) boot(jar string, options Options) (err error) {
 	for i := range cmp.Or(options.NodeManagers, 4) {
 		c.Hosts = append(c.Hosts, "127.0.0."+strconv.Itoa(2+i))
 	}
+	if options.WorkerNode {
+		c.Hosts = append(c.Hosts, c.Hosts[0])
+	}
 	ids := []string{""}
 	if options.HA {
 		ids = []string{"rm1", "rm2"}
@@ -144,13 +162,18 @@ func (c *Cluster) boot(jar string, options Options) (err error) {
 	if err := c.writeConfiguration(options); err != nil {
 		return err
 	}
+	if options.Kerberos {
+		if err := c.startKDC(); err != nil {
+			return err
+		}
+	}
 
 	c.control = loopback.Address()
 	c.process, err = process.Start(process.Spec{Name: "yarn", Dir: c.dir, Env: c.Env(), Args: slices.Concat(
 		// If the test binary dies, the shell takes the SIGKILL. The JVM sees
 		// that it has gone, and still has time to end the containers.
 		[]string{"sh", "-c", `"$@"; exit $?`, "sh"},
-		c.Java(c.dir, jar),
+		c.Java(c.dir, strings.Trim(jar+":"+c.extras, ":")),
 		[]string{"-Xmx768m", "-Dtest.build.data=" + c.dir, "-Dlog4j.configuration=" + clusterLogging},
 		options.JavaOptions,
 		[]string{"Cluster", c.control, strconv.Itoa(len(ids))}, c.Hosts,
@@ -175,6 +198,9 @@ func (c *Cluster) boot(jar string, options Options) (err error) {
 }
 
 func (c *Cluster) stop() {
+	if c.kdc != nil {
+		defer c.kdc.Kill()
+	}
 	if c.process == nil {
 		return
 	}
@@ -205,11 +231,12 @@ func (c *Cluster) Env() []string {
 		"-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true",
 		// Hadoop looks up the name of every address, and no query should leave this host.
 		"-Djdk.net.hosts.file="+filepath.Join(c.ConfDir, "hosts"))
-	return []string{
-		"JAVA_HOME=" + c.JavaHome,
-		"HADOOP_CONF_DIR=" + c.ConfDir,
-		"JAVA_TOOL_OPTIONS=" + strings.Join(options, " "),
+	env := []string{"JAVA_HOME=" + c.JavaHome, "HADOOP_CONF_DIR=" + c.ConfDir}
+	if c.kdcJar != "" {
+		options = append(options, "-Djava.security.krb5.conf="+c.krb5File())
+		env = append(env, "KRB5PRINCIPAL="+principal, "KRB5KEYTAB="+c.keytab()) // These two stay out of containers.
 	}
+	return append(env, "JAVA_TOOL_OPTIONS="+strings.Join(options, " "))
 }
 
 // Active returns the ResourceManager that is active.

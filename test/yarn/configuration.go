@@ -96,6 +96,16 @@ func (c *Cluster) settings(options Options) map[string]string {
 			"yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms": "0",
 		})
 	}
+	if options.HDFS {
+		settings["fs.defaultFS"], settings["dfs.replication"] = "hdfs://"+loopback.Address(), "1"
+		settings["yarn.app.mapreduce.am.staging-dir"] = "/user"
+	}
+	if options.Kerberos {
+		maps.Copy(settings, c.kerberosSettings())
+	}
+	if options.WorkerNode {
+		maps.Copy(settings, c.labelSettings())
+	}
 	maps.Copy(settings, options.Settings)
 	return settings
 }
@@ -145,6 +155,8 @@ func siteOf(key string) string {
 		return "capacity-scheduler.xml"
 	case strings.HasPrefix(key, "mapreduce."), strings.HasPrefix(key, "yarn.app.mapreduce."):
 		return "mapred-site.xml"
+	case strings.HasPrefix(key, "dfs."):
+		return "hdfs-site.xml"
 	case strings.HasPrefix(key, "yarn."):
 		return "yarn-site.xml"
 	default:

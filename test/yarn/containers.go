@@ -3,6 +3,7 @@ package yarn
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -38,6 +39,12 @@ func (c *Cluster) Allocations(tb testing.TB, id string) []Allocation {
 		allocations = append(allocations, Allocation{when, strings.Fields(container)[0]})
 	}
 	return allocations
+}
+
+// Launches counts the application's containers whose process a NodeManager has started, the masters' included.
+func (c *Cluster) Launches(id string) int {
+	suffix := strings.TrimPrefix(id, "application")
+	return len(regexp.MustCompile(suffix+`_\d+_\d+ transitioned from SCHEDULED to RUNNING`).FindAllString(c.Log(), -1))
 }
 
 // ContainerLog returns what one container has written to the named file in its

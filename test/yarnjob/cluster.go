@@ -1,6 +1,7 @@
 package yarnjob
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/rmproxy/rmproxy/test/yarn"
@@ -26,6 +27,11 @@ func StartCluster(tb testing.TB, options yarn.Options) *yarn.Cluster {
 
 func forJobs(options yarn.Options) yarn.Options {
 	options.NodeManagers = 1
-	options.Settings = map[string]string{"yarn.nodemanager.aux-services": "mapreduce_shuffle", "mapreduce.shuffle.port": "0"}
+	settings := map[string]string{"yarn.nodemanager.aux-services": "mapreduce_shuffle", "mapreduce.shuffle.port": "0"}
+	if options.WorkerNode {
+		clear(settings) // A JVM has room for the metrics of only one shuffle service.
+	}
+	maps.Copy(settings, options.Settings)
+	options.Settings = settings
 	return options
 }

@@ -18,7 +18,8 @@ import (
 
 // Job is a submitted application. It is killed when the test ends.
 type Job struct {
-	ID string
+	ID     string
+	Client *process.Process // that submitted it
 
 	cluster   *yarn.Cluster
 	masterLog string // the file that takes the master's standard error
@@ -35,6 +36,7 @@ var (
 func (j Job) submit(tb testing.TB, client process.Spec) *Job {
 	tb.Helper()
 	p := process.StartFor(tb, client)
+	j.Client = p
 	await.For(tb, client.Name+" to submit", 3*time.Minute, func() bool {
 		exited := p.Exited()
 		if match := applicationID.FindStringSubmatch(p.Log()); match != nil {

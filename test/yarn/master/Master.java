@@ -39,7 +39,8 @@ public class Master {
 
   int obeyed;
   long requestId;
-  boolean forgetful, neverReplaces, silent;
+  boolean forgetful, neverReplaces, replacesSpread, silent;
+  final Set<ContainerId> spread = new HashSet<>();
   Map<String, LocalResource> resources = Map.of();
 
   Master(Path dir) throws Exception {
@@ -91,6 +92,9 @@ public class Master {
       case "never-replace" -> neverReplaces = true;
       case "localize" -> resources = Map.of("payload", LocalResource.newInstance(URL.fromURI(dir.resolve("payload").toUri()),
           LocalResourceType.FILE, LocalResourceVisibility.APPLICATION, 0, Long.parseLong(words[1])));
+      case "fetch" -> resources = Map.of("payload", LocalResource.newInstance(URL.fromURI(java.net.URI.create(words[1])),
+          LocalResourceType.FILE, LocalResourceVisibility.APPLICATION, -1, 0));
+      case "replace-spread" -> replacesSpread = true;
       case "blacklist" -> rm.updateBlacklist(List.of(words[1]), null);
       case "silent" -> silent = Boolean.parseBoolean(words[1]);
       case "finish" -> {
@@ -128,14 +132,21 @@ public class Master {
     for (Container container : response.getAllocatedContainers()) {
       take(container);
     }
+    int lost = 0;
     for (ContainerStatus status : response.getCompletedContainersStatuses()) {
       tell("completed", String.format(",\"container\":\"%s\",\"exit\":%d,\"leaks\":%b",
           status.getContainerId(), status.getExitStatus(), status.getDiagnostics().contains("DB_PASSWORD")));
+      if (spread.remove(status.getContainerId()) && replacesSpread) {
+        lost++;
+      }
       for (Pool pool : pools.values()) {
         if (pool.live.remove(status.getContainerId()) && neverReplaces) {
           pool.wanted--;
         }
       }
+    }
+    if (lost > 0) {
+      spread("worker", lost);
     }
   }
 
@@ -157,6 +168,8 @@ public class Master {
       if (!forgetful) {
         rm.removeContainerRequest(request);
       }
+    } else {
+      spread.add(container.getId());
     }
 
     // A NodeManager refuses the start call if it names an auxiliary service that is not there.

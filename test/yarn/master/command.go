@@ -18,10 +18,11 @@ type Command string
 
 // The commands without arguments.
 const (
-	Forgetful    Command = "forgetful"     // never call removeContainerRequest
-	NeverReplace Command = "never-replace" // do not ask again when a worker dies
-	Hush         Command = "silent true"   // send no heartbeats
-	Speak        Command = "silent false"
+	Forgetful     Command = "forgetful"      // never call removeContainerRequest
+	NeverReplace  Command = "never-replace"  // do not ask again when a worker dies
+	ReplaceSpread Command = "replace-spread" // send a scheduling request for the workers of Spread that have just died
+	Hush          Command = "silent true"    // send no heartbeats
+	Speak         Command = "silent false"
 )
 
 // Want sets the number of workers of the usual size.
@@ -34,6 +35,9 @@ func WantSize(workers, mebibytes int) Command {
 
 // Spread sends a scheduling request for workers of which a node takes only one.
 func Spread(workers int) Command { return Command(fmt.Sprintf("spread worker %d", workers)) }
+
+// Fetch has each later worker need the file at an HTTP address.
+func Fetch(url string) Command { return Command("fetch " + url) }
 
 // RequestID sets the allocation request id of later requests.
 func RequestID(id int) Command { return Command(fmt.Sprintf("request-id %d", id)) }
