@@ -245,7 +245,11 @@ func (s *Start) failLocked(cause blame.Cause, ran time.Duration) {
 		if s.cause = cause; excused || withdraws {
 			s.trial.Excuse()
 		}
-		s.trial.Aborted(cause.Text, ran)
+		if cause.BeforeLaunch {
+			s.trial.Aborted(cause.Text, 0)
+		} else {
+			s.trial.Aborted(cause.Text, ran)
+		}
 	}
 	if s.workload.steering.Hindsight {
 		judge(false)

@@ -44,6 +44,8 @@ type Options struct {
 	// EndDriver is set if Spark's limit on failed executors was lifted, so that spark.give_up_after holds.
 	EndDriver EndDriver
 	Log       *slog.Logger
+
+	notesIn string // set if another process may take over this one's YARN masters
 }
 
 // Endpoints say where a process on this host reaches a server.
@@ -106,7 +108,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 			return err
 		}
 	}
-	if err := s.startScheduler(cfg.YARN, cmp.Or(options.Profile, admission.Generic)); err != nil {
+	if err := s.startScheduler(cfg.YARN, cmp.Or(options.Profile, admission.Generic), options.notesIn); err != nil {
 		return err
 	}
 	if err := s.startREST(cfg.YARN.REST); err != nil {
@@ -206,6 +208,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	defer signal.Stop(reload)
+	options.notesIn = sharedMemory
 	s, err := Start(cfg, options)
 	if err != nil {
 		return err

@@ -17,9 +17,12 @@ import (
 // tokenFileVariable is set by the NodeManager in every container.
 const tokenFileVariable = "HADOOP_TOKEN_FILE_LOCATION"
 
+// sharedMemory outlives a process, and is on no disk.
+const sharedMemory = "/dev/shm"
+
 // startScheduler puts one front behind all the listeners, because an application
 // keeps its state when it fails over from one ResourceManager to another.
-func (s *Server) startScheduler(cfg config.YARN, profile admission.Profile) error {
+func (s *Server) startScheduler(cfg config.YARN, profile admission.Profile, notesIn string) error {
 	if len(cfg.Scheduler) == 0 {
 		return nil
 	}
@@ -27,7 +30,9 @@ func (s *Server) startScheduler(cfg config.YARN, profile admission.Profile) erro
 	if err != nil {
 		return err
 	}
-	front := scheduler.New(scheduler.Options{Core: s.core, Keys: keys, Profile: profile, Settings: scheduler.Settings(cfg.Settings), Log: s.log})
+	front := scheduler.New(scheduler.Options{
+		Core: s.core, Keys: keys, AskNode: hrpc.Ask, NotesIn: notesIn, Profile: profile, Settings: scheduler.Settings(cfg.Settings), Log: s.log,
+	})
 	s.scheduler, s.fronts = front, append(s.fronts, front.Close)
 	s.state.Keep(scheduler.Name, front, state.AfterCore)
 	for _, route := range cfg.Scheduler {
@@ -38,7 +43,9 @@ func (s *Server) startScheduler(cfg config.YARN, profile admission.Profile) erro
 		if err := at.checkUpstream(&url.URL{Host: route.Upstream}); err != nil {
 			return err
 		}
-		relay := hrpc.New(hrpc.Options{Upstream: route.Upstream, Keys: keys, Handler: front.Handle, Unreadable: front.Unreadable, Log: s.log})
+		relay := hrpc.New(hrpc.Options{
+			Upstream: route.Upstream, Keys: keys, Handler: front.Handle, Unreadable: front.Unreadable, Farewell: front.Farewell, Log: s.log,
+		})
 		s.closers = append(s.closers, relay.Close)
 		s.endpoints.Schedulers = append(s.endpoints.Schedulers, at.local().String())
 		s.serve(at, relay.Serve, slog.String("upstream", route.Upstream))

@@ -27,6 +27,9 @@ type Cause struct {
 	Suspects Scope
 	// AtCreate says that the request for the worker failed, so that a dry run would show it too.
 	AtCreate bool
+	// BeforeLaunch says that the worker never ran, and that its front sees when one does. A probe
+	// that runs has then got further, however long the failure took.
+	BeforeLaunch bool
 	// Withdrawing says that the node has declared itself unfit, so that its scheduler will soon leave it alone.
 	Withdrawing bool
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -89,10 +91,25 @@ func (d digest) sessionKey(password []byte) (key [md5.Size]byte, ok bool) {
 		a1 = append(a1, ":"+authzid...)
 	}
 	key = md5.Sum(a1)
-	a2 := "AUTHENTICATE:" + d["digest-uri"]
+	return key, subtle.ConstantTimeCompare([]byte(d.proof(key, methodAuthenticate)), []byte(d["response"])) == 1
+}
+
+// methodAuthenticate is the method in a client's proof. A server's has none.
+const methodAuthenticate = "AUTHENTICATE"
+
+// proof shows that whoever answers the response d has the session key.
+func (d digest) proof(key [md5.Size]byte, method string) string {
+	a2 := method + ":" + d["digest-uri"]
 	if d.qop() != qopAuth {
 		a2 += ":" + strings.Repeat("0", 32)
 	}
-	proof := md5.Sum(fmt.Appendf(nil, "%x:%s:%s:%s:%s:%x", key, d["nonce"], d["nc"], d["cnonce"], d.qop(), md5.Sum([]byte(a2))))
-	return key, subtle.ConstantTimeCompare(fmt.Appendf(nil, "%x", proof), []byte(d["response"])) == 1
+	return fmt.Sprintf("%x", md5.Sum(fmt.Appendf(nil, "%x:%s:%s:%s:%s:%x", key, d["nonce"], d["nc"], d["cnonce"], d.qop(), md5.Sum([]byte(a2)))))
+}
+
+func (d digest) format() []byte {
+	var directives []string
+	for _, key := range slices.Sorted(maps.Keys(d)) {
+		directives = append(directives, key+"="+strconv.Quote(d[key]))
+	}
+	return []byte(strings.Join(directives, ","))
 }

@@ -22,6 +22,7 @@ const (
 	rpcVersion   = 9
 	kindProtobuf = 2
 	saslCallID   = -33
+	noCallID     = -2
 
 	statusSuccess, statusError, statusFatal = 0, 1, 2
 	detailApplication                       = 1

@@ -69,7 +69,11 @@ type Options struct {
 	// Unreadable is told of each connection that the server has accepted but that can only
 	// be copied. identifier may be nil. reason says what to do, and is safe to log.
 	Unreadable func(identifier []byte, reason string)
-	Log        *slog.Logger
+	// Farewell may give the exception with which the client's next call fails when the relay closes.
+	// Hadoop's client meets a plain close with its retry policy, which can be a long sleep. Farewell
+	// is asked only if the connection's last call succeeded. It may be nil.
+	Farewell func(identifier []byte) (_ Reply, ok bool)
+	Log      *slog.Logger
 }
 
 // A Relay passes the connections of clients on to one server.

@@ -24,6 +24,7 @@ type session struct {
 
 	identifier []byte
 	responses  chan arrival
+	succeeded  bool // the last call did
 }
 
 // An arrival is a response, or the reason why no more will come.
@@ -73,7 +74,7 @@ func (s *session) serveCalls() error {
 		select {
 		case r := <-calls:
 			if s.ctx.Err() != nil || s.relay.draining.Err() != nil {
-				return io.EOF
+				return s.takeLeave()
 			}
 			if err := s.answer(r); err != nil {
 				return err
@@ -81,11 +82,22 @@ func (s *session) serveCalls() error {
 		case a := <-s.responses:
 			return s.unexpected(a)
 		case <-s.relay.draining.Done():
-			return io.EOF
+			return s.takeLeave()
 		case <-s.ctx.Done():
 			return io.EOF
 		}
 	}
+}
+
+// takeLeave leaves a fatal response for the client, which reads only when it has made a call.
+// It then drops the connection, and hands the exception to its caller.
+func (s *session) takeLeave() error {
+	if farewell := s.relay.options.Farewell; farewell != nil && s.succeeded && s.ctx.Err() == nil {
+		if reply, ok := farewell(s.identifier); ok {
+			s.client.send(join(packet{id: noCallID}.responseHeader(reply).WithInt(responseStatus, statusFatal)))
+		}
+	}
+	return io.EOF
 }
 
 // readRequests queues calls, and passes the connection context and pings straight on.
@@ -121,6 +133,7 @@ func (s *session) readResponses() {
 
 // answer puts one call to the Handler, and sends its reply.
 func (s *session) answer(r packet) error {
+	s.succeeded = false
 	if kind, _ := r.header.Uint(requestKind); kind != kindProtobuf {
 		resp, err := s.exchange(r.id, r.frame) // It names no method that a Handler could know.
 		if err == nil {
@@ -160,7 +173,7 @@ func (s *session) answer(r packet) error {
 	if !ok {
 		header = r.responseHeader(reply)
 	}
-	if reply.Exception != "" {
+	if s.succeeded = reply.Exception == ""; !s.succeeded {
 		s.client.send(join(header))
 	} else {
 		s.client.send(join(header, reply.Body))

@@ -17,21 +17,26 @@ import (
 	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 )
 
+// wrongID is neither the next response id nor the last, so the server answers it with the right one.
+const wrongID = -2
+
 // An attempt is one run of an application's master, over any number of connections.
 type attempt struct {
 	id      attemptID
 	options Options
 	log     *slog.Logger
+	notes   *notebook
 	saved   atomic.Pointer[attemptSnapshot]
 	failure atomic.Pointer[string] // the cause that Front.Fail was given
 	expiry  *time.Timer            // guarded by the front's lock
 
 	// mu is held for the whole of a call, and guards the rest.
-	mu         sync.Mutex
-	workload   *admission.Workload
-	unwrapping bool // the proxy has this master's token, and so needs the next
-	registered bool // with this proxy; until then its demand is unknown
-	closed     bool
+	mu          sync.Mutex
+	workload    *admission.Workload
+	unwrapping  bool // the proxy has this master's token, and so needs the next
+	tokenRolled bool // and the token file no longer has the one in use
+	registered  bool // with this proxy; until then its demand is unknown
+	closed      bool
 	// In observe mode an attempt is untouched if it was so from its first call. One that
 	// the proxy has taken a hand in goes on being rewritten, with nothing held.
 	observing, untouched bool
@@ -41,22 +46,29 @@ type attempt struct {
 	// of the master, which has registered again and counts from 0.
 	provoked, resuming bool
 	resumeID           int64
+	heartbeatLost      bool         // to an earlier proxy's farewell
+	registration       wire.Message // the server's answer, without what it says only once
+	recalled           bool
+	notedAt            time.Time
 
 	last      *heartbeat
 	carry     wire.Message // fields of the master's that have yet to be sent
-	deferred  bool         // the last heartbeat left rows out
 	requests  requestTable
 	workers   workers
+	nodes     nodeManagers
 	blacklist blacklist
 	inherited map[containerID]bool // containers of earlier attempts that the master has heard of
 }
 
-func newAttempt(id attemptID, workload *admission.Workload, options Options) *attempt {
-	return &attempt{
-		id: id, workload: workload, options: options, log: options.Log.With("workload", id.workload()),
+func newAttempt(id attemptID, workload *admission.Workload, options Options, notes *notebook) *attempt {
+	a := &attempt{
+		id: id, notes: notes, resumeID: wrongID, workload: workload, options: options, log: options.Log.With("workload", id.workload()),
 		requests: newRequestTable(workload), workers: workers{live: map[containerID]*worker{}},
 		blacklist: newBlacklist(), inherited: map[containerID]bool{},
+		nodes: nodeManagers{tokens: map[nodeID]hrpc.Token{}, inquiries: map[nodeID]*inquiry{}},
 	}
+	a.requests.subtracts = options.Profile == admission.Spark
+	return a
 }
 
 func (a *attempt) register(call hrpc.Call, server hrpc.Invoke) (hrpc.Reply, error) {
@@ -66,13 +78,19 @@ func (a *attempt) register(call hrpc.Call, server hrpc.Invoke) (hrpc.Reply, erro
 		return reply, err
 	case reply.Exception == "":
 		a.untouched = a.observing && (a.untouched || !a.registered && !a.provoked)
-		if response, err := wire.Parse(reply.Body); err == nil && !a.untouched {
+		response, err := wire.Parse(reply.Body)
+		a.keepNodeTokens(response, registeredNodeTokens)
+		a.registration = response.Filter(func(f wire.Field) bool { return f.Number != registeredContainers && f.Number != registeredNodeTokens })
+		if a.notedAt = (time.Time{}); err == nil && !a.untouched {
 			reply.Body = a.withoutKnownContainers(response, registeredContainers)
 		}
 		a.resuming = false
-	case reply.Exception == exceptionInvalidCall && strings.Contains(reply.Message, "already registered") &&
-		(!a.registered || a.resuming) && (a.provoked || !a.observing):
-		reply, a.resuming = hrpc.Reply{Body: standInRegistration()}, true
+	case reply.Exception == exceptionInvalidCall && strings.Contains(reply.Message, "already registered") && (!a.registered || a.resuming):
+		a.resuming, a.untouched, a.heartbeatLost = true, false, !a.provoked
+		a.requests.reclaim()
+		if reply = (hrpc.Reply{Body: a.registration}); len(reply.Body) == 0 {
+			reply.Body = standInRegistration()
+		}
 	default:
 		return reply, nil
 	}
@@ -83,13 +101,19 @@ func (a *attempt) register(call hrpc.Call, server hrpc.Invoke) (hrpc.Reply, erro
 	return reply, nil
 }
 
-// standInRegistration answers a registration that the proxy provoked. AMRMClient needs
-// nothing of the answer. MapReduce fails without these, which only the first answer had.
+// standInRegistration is for a proxy that has no note of the server's answer. AMRMClient needs
+// nothing of it, but MapReduce fails without these.
 func standInRegistration() wire.Message {
 	maxSize := wire.Message{}.WithInt(sizeMemory, math.MaxInt32).WithInt(sizeCores, math.MaxInt32)
 	return wire.Message{}.WithBytes(registeredMaxSize, maxSize).
 		WithBytes(registeredClientKey, []byte(rand.Text())).
 		WithBytes(registeredQueue, []byte("unknown"))
+}
+
+// canPart says that the master's next call is a heartbeat or its last, and that the next proxy
+// will be able to read it. The server itself would refuse a second registration.
+func (a *attempt) canPart() bool {
+	return (a.registered || a.untouched) && !a.resuming && !a.closed && !a.tokenRolled && a.dismissal == ""
 }
 
 // withoutKnownContainers leaves only those that are news to the master. AMRMClient takes

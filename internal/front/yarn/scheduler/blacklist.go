@@ -98,11 +98,14 @@ func (b *blacklist) answered() {
 	maps.DeleteFunc(b.changed, func(_ string, sent bool) bool { return sent })
 }
 
-// startOver says that the server may have lost its list.
-func (b *blacklist) startOver() {
-	b.touch(slices.Collect(maps.Keys(b.changed))...)
-	b.touch(slices.Collect(maps.Keys(b.masters))...)
+// listed returns every name that the server may have.
+func (b *blacklist) listed() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(b.changed)), maps.Keys(b.masters))
 	for _, ban := range b.bans {
-		b.touch(ban.Names...)
+		names = append(names, ban.Names...)
 	}
+	return names
 }
+
+// startOver says that the server may have lost its list.
+func (b *blacklist) startOver() { b.touch(b.listed()...) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rmproxy/rmproxy/internal/front/yarn/hrpc"
@@ -22,6 +23,10 @@ type cluster struct {
 	// fault gives the exit status with which a container fails, after one tick.
 	fault func(node string) (exit int64, fails bool)
 
+	batching bool // it takes scheduling requests as the placement processor does
+	// fetch is how long a container's files take, after which its fault comes.
+	fetch time.Duration
+
 	registered, finishing, finished bool
 	diagnostics                     string
 	lastID                          int64
@@ -34,6 +39,8 @@ type cluster struct {
 	blacklist map[string]bool
 	running   map[int64]string // node by container number
 	fresh     []int64
+	grantedAt map[int64]time.Time
+	tokens    map[string]bool // the nodes whose token has been sent; nil if none ever is
 	news      wire.Message
 	granted   int
 	turn      int
@@ -42,7 +49,7 @@ type cluster struct {
 func newCluster() *cluster {
 	return &cluster{
 		nodes: []string{"n1", "n2", "n3"}, capacity: 1000,
-		rows: map[slot]wire.Message{}, blacklist: map[string]bool{}, running: map[int64]string{},
+		rows: map[slot]wire.Message{}, blacklist: map[string]bool{}, running: map[int64]string{}, grantedAt: map[int64]time.Time{},
 	}
 }
 
@@ -93,14 +100,17 @@ func (c *cluster) kill(number, exit int64) {
 
 // tick is one round of the NodeManagers' heartbeats.
 func (c *cluster) tick() {
-	for _, number := range c.fresh {
+	c.fresh = slices.DeleteFunc(c.fresh, func(number int64) bool {
+		if time.Since(c.grantedAt[number]) < c.fetch {
+			return false
+		}
 		if node, ok := c.running[number]; ok && c.fault != nil {
 			if exit, fails := c.fault(node); fails {
 				c.kill(number, exit)
 			}
 		}
-	}
-	c.fresh = nil
+		return true
+	})
 	nodes := slices.DeleteFunc(slices.Clone(c.nodes), func(node string) bool { return c.blacklist[node] })
 	for _, s := range slices.SortedFunc(maps.Keys(c.rows), func(a, b slot) int { return int(a.requestID>>32 - b.requestID>>32) }) {
 		ask := c.rows[s]
@@ -110,6 +120,11 @@ func (c *cluster) tick() {
 			c.turn++
 			number, node := int64(c.granted), nodes[c.turn%len(nodes)]
 			c.running[number], c.fresh = node, append(c.fresh, number)
+			if c.grantedAt[number] = time.Now(); c.tokens != nil && !c.tokens[node] {
+				c.tokens[node] = true
+				c.news = append(c.news, messageField(replyNodeTokens, messageField(nodeTokenNode, textField(1, node), intField(2, 8041)),
+					messageField(nodeTokenValue, textField(tokenIdentifier, node), textField(tokenPassword, "secret")))...)
+			}
 			c.news = append(c.news, messageField(replyGranted,
 				messageField(containerIdentity, containerFields(1, number)),
 				messageField(containerNode, textField(1, node), intField(2, 8041)),
@@ -164,7 +179,19 @@ func (c *cluster) allocate(request wire.Message) hrpc.Reply {
 			return hrpc.Reply{Exception: exceptionInvalidPrefix + "ResourceRequestException"}
 		}
 	}
+	if !c.batching && hasField(request, handlerTest().Filter(func(f wire.Field) bool { return strings.Contains(string(f.Raw), "-2") })) {
+		return hrpc.Reply{Exception: "org.apache.hadoop.yarn.exceptions.YarnException", Message: refusedPlacement + ": " + refusedUpdate}
+	}
 	c.requests = append(c.requests, request)
+	for f := range request.Repeated(requestScheduling) {
+		s, count := readPlacementKind(f.Message()).slot, f.Message().Message(schedulingSizing).Int(sizingCount, 0)
+		if c.batching {
+			count += c.rows[s].Int(askCount, 0)
+		} else if request.Bytes(requestAsk) != nil {
+			break
+		}
+		c.rows[s] = intField(askCount, count).WithBytes(askSize, f.Message().Message(schedulingSizing).Message(sizingSize))
+	}
 	for f := range request.Repeated(requestAsk) {
 		if ask := f.Message(); ask.Text(askPlace) == anyNode {
 			c.rows[slot{ask.Message(askPriority).Int(1, 0), ask.Int(askRequestID, noRequestID), guaranteed}] = ask

@@ -36,6 +36,7 @@ type containerRequest struct {
 	wanted    int       // containers that it is surely owed
 	doubted   int       // and those that it may have asked for by mistake
 	trial     *trial
+	lost      int // containers that have ended badly and, for a scheduling request, not been asked for again
 
 	// The server's side.
 	asked      []admitted // what its row should hold, oldest first
@@ -44,6 +45,8 @@ type containerRequest struct {
 	sending    int        // the count in the heartbeat under way, or unknown
 	accepted   bool       // it has taken this row before
 	lastGrants int        // in the last reply
+	rejected   int        // in the last reply
+	batched    bool       // the server adds each count to the row, and takes nothing off it
 	settled    bool       // the last heartbeat neither changed the row nor drew on it
 }
 
@@ -95,6 +98,19 @@ func (r *containerRequest) tell(ask wire.Message, stale bool) int {
 	return max(r.wanted-before, 0)
 }
 
+// subtracts says that the count has come down by all that was delivered, which shows a master
+// that removes the requests that are met.
+func (r *containerRequest) subtracts(ask wire.Message) bool {
+	return r.delivered > 0 && ask.Int(askCount, 0) <= int64(r.told-r.delivered)
+}
+
+// believe takes the doubted containers to be wanted, and returns their number.
+func (r *containerRequest) believe() int {
+	doubted := r.doubted
+	r.wanted, r.doubted, r.trial = r.wanted+doubted, 0, nil
+	return doubted
+}
+
 // released says that the master has handed back a container that was on trial.
 func (r *containerRequest) released() {
 	if r.trial != nil && !r.trial.grantedAt.IsZero() {
@@ -104,7 +120,7 @@ func (r *containerRequest) released() {
 
 // unpaced returns all that the master may want. Its containers are admitted as they are granted.
 func (r *containerRequest) unpaced() int {
-	r.wanted, r.doubted, r.trial = r.wanted+r.doubted, 0, nil
+	r.believe()
 	r.withdrawBeyond(r.wanted)
 	r.demand.Set(0)
 	return r.wanted
@@ -185,9 +201,31 @@ func (r *containerRequest) grant() (story admitted, onTrial bool) {
 	return story, r.trial != nil
 }
 
+// lacks says that the server must be told, if its row is to hold n.
+func (r *containerRequest) lacks(n int) bool {
+	if r.batched {
+		return n > max(r.atServer, 0)
+	}
+	return n != r.atServer
+}
+
+// send returns the field of a heartbeat that brings the server's row to n.
+func (r *containerRequest) send(n int) wire.Message {
+	if r.sending = n; r.batched {
+		n -= max(r.atServer, 0)
+	}
+	if r.kind.placed() {
+		return wire.Message{}.Append(requestScheduling, withAllocations(r.ask, n))
+	}
+	return wire.Message{}.Append(requestAsk, r.ask.WithInt(askCount, int64(n)))
+}
+
 func (r *containerRequest) answered() {
 	r.settled = r.sending == unknown && r.lastGrants == 0
 	switch {
+	case r.batched:
+		r.atServer = max(max(r.atServer, r.sending)-r.lastGrants-r.rejected, 0)
+		r.sending, r.accepted = unknown, r.accepted || r.sending != unknown
 	case r.sending != unknown:
 		r.atServer, r.sending, r.accepted = r.sending, unknown, true
 		if r.atServer > 0 && r.lastGrants > 0 {

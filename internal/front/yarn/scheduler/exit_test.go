@@ -29,6 +29,8 @@ func TestCauseTextsAndReasonLabels(t *testing.T) {
 		diagnostics, reason, text string
 	}{
 		{1, "[2026-01-01 00:00:00.000]Exception from container-launch.\nstderr", "exit status 1", "exit status 1: Exception from container-launch."},
+		{-1000, "[2026-01-01 00:00:00.000]\n\nCould not obtain block\n\tat x", "exit status -1000", "exit status -1000: Could not obtain block"},
+		{1, "[2026-01-01 00:00:00.000]\n[2026-01-01 00:00:00.001]Container exited.\nstderr", "exit status 1", "exit status 1: Container exited."},
 		{137, "", "exit status 137", "exit status 137"},
 		{-104, "beyond physical memory: 2 GB", "exit status -104", "exit status -104: beyond physical memory: 2 GB"},
 		{-100, "Container expired since it was unused", "exit status -100", "exit status -100: Container expired since it was unused"},

@@ -42,7 +42,11 @@ type Settings struct {
 type Options struct {
 	Core *admission.Core
 	// Keys is given the tokens that replace those which it has.
-	Keys     *hrpc.Keyring
+	Keys *hrpc.Keyring
+	// AskNode finds out whether containers run. Without it their age decides.
+	AskNode AskNode
+	// NotesIn is a directory in memory, below which the front leaves notes for the next process. With "" it leaves none.
+	NotesIn  string
 	Profile  admission.Profile
 	Settings Settings
 	Log      *slog.Logger
@@ -52,6 +56,7 @@ type Options struct {
 type Front struct {
 	options  Options
 	warnings *rate.Limiter
+	notes    *notebook
 
 	mu       sync.Mutex
 	attempts map[applicationID]*attempt // the latest of each; the core bounds them
@@ -59,7 +64,13 @@ type Front struct {
 
 // New returns a front that knows no application.
 func New(options Options) *Front {
-	return &Front{options: options, warnings: rate.NewLimiter(rate.Every(time.Minute), 10), attempts: map[applicationID]*attempt{}}
+	if options.AskNode != nil {
+		options.AskNode = options.AskNode.inTurn()
+	}
+	return &Front{
+		options: options, warnings: rate.NewLimiter(rate.Every(time.Minute), 10),
+		notes: newNotebook(options.NotesIn, options.Log), attempts: map[applicationID]*attempt{},
+	}
 }
 
 // Handle is an hrpc.Handler.
@@ -82,14 +93,19 @@ func (f *Front) Handle(identifier []byte, call hrpc.Call, server hrpc.Invoke) (h
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	defer func() {
-		if a.save() {
+		changed := a.save()
+		if changed {
 			f.options.Core.MarkUnsaved()
+		}
+		if changed || time.Since(a.notedAt) >= renewNoteAfter {
+			a.writeNote()
 		}
 	}()
 	if a.observing = f.options.Core.Observing(); a.workload != workload {
 		a.workload = workload // the core forgot an idle one while its master was silent
 		a.requests.moveTo(workload)
 	}
+	a.recall()
 	_, a.unwrapping = f.options.Keys.Password(identifier)
 	switch {
 	case a.closed:
@@ -101,6 +117,21 @@ func (f *Front) Handle(identifier []byte, call hrpc.Call, server hrpc.Invoke) (h
 		return a.finish(call, server)
 	}
 	return server(call)
+}
+
+// Farewell is for hrpc.Options. A master that is told that it is not registered connects again at
+// once, where after a broken connection it sleeps for 30 s.
+func (f *Front) Farewell(identifier []byte) (hrpc.Reply, bool) {
+	id, _ := attemptOfToken(identifier)
+	f.mu.Lock()
+	a := f.attempts[id.application]
+	f.mu.Unlock()
+	if a == nil || a.id != id {
+		return hrpc.Reply{}, false
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return hrpc.Reply{Exception: exceptionNotRegistered, Message: "rmproxy is restarting"}, a.canPart()
 }
 
 // Unreadable warns that a master's traffic is only being copied.
@@ -151,13 +182,15 @@ func (f *Front) attempt(id attemptID, workload *admission.Workload) *attempt {
 		return a
 	case a != nil:
 		f.dropLocked(a)
+		f.notes.remove(a.id)
 	}
-	a = newAttempt(id, workload, f.options)
+	a = newAttempt(id, workload, f.options, f.notes)
 	a.expiry = time.AfterFunc(silentFor, func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.attempts[id.application] == a {
 			f.dropLocked(a)
+			f.notes.remove(id)
 		}
 	})
 	f.attempts[id.application] = a

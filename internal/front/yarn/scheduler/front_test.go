@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,6 +34,9 @@ type fixture struct {
 	log       bytes.Buffer
 	spans     tracetest.SpanRecorder
 	observing bool
+	notesIn   string
+	askNode   AskNode
+	questions atomic.Int64
 
 	cluster       *cluster
 	master        *master
@@ -84,7 +88,7 @@ func (f *fixture) restartProxy() {
 	f.core = admission.New(func(string, admission.Profile) admission.Policy { return f.policy }, slog.New(slog.DiscardHandler))
 	f.core.SetTracer(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(&f.spans)).Tracer(""))
 	f.core.SetObserving(f.observing)
-	f.front = New(Options{Core: f.core, Keys: &f.keys, Settings: f.settings, Log: log})
+	f.front = New(Options{Core: f.core, Keys: &f.keys, AskNode: f.askNode, NotesIn: f.notesIn, Settings: f.settings, Log: log})
 }
 
 // run lets the master beat and the cluster schedule, each once a second.
@@ -261,17 +265,6 @@ func TestInvalidAskIsLeftToTheMaster(t *testing.T) {
 		f.master.extra = askFor(anyNode, 1<<30, 1)
 		f.run(10)
 		f.check(len(f.master.exceptions) == 1 && len(f.master.workers) == 60)
-	})
-}
-
-func TestSchedulingRequestsAreMendedAndGetAHeartbeatWithoutRows(t *testing.T) {
-	inBubble(t, nil, func(f *fixture) {
-		f.master.want(1, small)
-		f.master.extra = messageField(requestScheduling, messageField(schedulingSizing, intField(sizingCount, -3)))
-		f.run(3)
-		first := f.cluster.requests[0]
-		f.check(first.Bytes(requestAsk) == nil && first.Message(requestScheduling).Message(schedulingSizing).Int(sizingCount, 9) == 0)
-		f.check(len(f.master.workers) == 1)
 	})
 }
 

@@ -25,7 +25,9 @@ type heartbeat struct {
 	received wire.Message // from the master
 	passed   wire.Message // the part of sent that is the master's own
 	sent     wire.Message
-	reply    []byte // to the master; nil until the server has answered
+	// testsHandler says that sent has handlerTest in place of what the master asks for.
+	testsHandler bool
+	reply        []byte // to the master; nil until the server has answered
 }
 
 func (a *attempt) allocate(request wire.Message, server hrpc.Invoke) (hrpc.Reply, error) {
@@ -53,7 +55,10 @@ func (a *attempt) allocate(request wire.Message, server hrpc.Invoke) (hrpc.Reply
 			return hrpc.Reply{Body: a.last.reply}, nil
 		}
 	default:
-		a.absorb(request, nil)
+		if a.absorb(request, nil); a.heartbeatLost {
+			a.heartbeatLost = false
+			a.requests.cancelUnrepeated()
+		}
 		a.reportUnreplaced()
 		if err := a.failIfDue(server); err != nil {
 			return hrpc.Reply{}, err
@@ -79,7 +84,7 @@ func (a *attempt) overhear(id int64, request wire.Message, server hrpc.Invoke) (
 	switch response, bad := wire.Parse(reply.Body); {
 	case err != nil:
 	case reply.Exception != "" || bad != nil:
-		a.requests.failed(strings.HasPrefix(reply.Exception, exceptionInvalidPrefix))
+		a.requests.failed(isInvalid(reply))
 		a.last = nil
 	case a.last.reply == nil:
 		a.last.reply = []byte{}
@@ -94,6 +99,7 @@ func (a *attempt) absorb(request wire.Message, retried *heartbeat) {
 		request = request.Without(retried.received)
 		retried.received = slices.Concat(retried.received, request)
 	}
+	a.workers.notice(request)
 	// Releases come first: an ask in the same heartbeat may be for their replacements.
 	for f := range request.Repeated(requestRelease) {
 		a.workers.release(readContainerID(f.Message()))
@@ -105,7 +111,7 @@ func (a *attempt) absorb(request wire.Message, retried *heartbeat) {
 		case requestBlacklist:
 			a.blacklist.absorb(f.Message())
 		case requestScheduling:
-			passed = append(passed, withoutNegativeCount(f)...)
+			a.requests.unread = append(a.requests.unread, f.Raw...)
 		case requestAsk:
 			ask, more := a.requests.absorb(f.Message(), retried != nil && retried.reply != nil)
 			a.workers.askedFor(more, readSize(f.Message().Message(askSize)))
@@ -117,29 +123,27 @@ func (a *attempt) absorb(request wire.Message, retried *heartbeat) {
 		}
 	}
 	a.carry = append(a.carry.Without(passed), passed...)
+	a.absorbPlacements()
 }
 
 // compose builds the request that the server gets.
 func (a *attempt) compose(id int64, request wire.Message) *heartbeat {
 	h := &heartbeat{id: id, received: request}
-	if a.resuming {
-		// The server may have answered this id already, so send nothing that matters.
-		progress := request.Filter(func(f wire.Field) bool { return f.Number == requestProgress })
-		h.sent = append(wire.Message{}.WithInt(requestID, a.resumeID), progress...)
+	progress := request.Filter(func(f wire.Field) bool { return f.Number == requestProgress })
+	switch {
+	case a.resuming: // The server may have answered this id already, so send nothing that matters.
+		h.sent = progress.WithInt(requestID, a.resumeID)
 		return h
+	case len(a.requests.unread) > 0:
+		h.sent, h.testsHandler = append(progress.WithInt(requestID, id), handlerTest()...), true
+	default:
+		h.passed, a.carry = a.carry, nil
+		h.sent = append(h.passed.WithInt(requestID, id), a.requests.asks(!a.observing)...)
 	}
-	h.passed, a.carry = a.carry, nil
-	h.sent = h.passed.WithInt(requestID, id)
-
 	a.blacklist.follow(a.workload.Avoid())
 	if changes := a.blacklist.changes(); changes != nil {
 		h.sent = h.sent.Append(requestBlacklist, changes)
-	}
-	// CapacityScheduler drops the scheduling requests of a heartbeat that has a "*" row. A
-	// master that sends both every time would lose them anyway, and must not starve.
-	a.deferred = h.passed.Bytes(requestScheduling) != nil && (!a.deferred || request.Bytes(requestAsk) == nil)
-	if !a.deferred {
-		h.sent = append(h.sent, a.requests.asks(!a.observing)...)
+		a.writeNote() // before the server has them: it never says what is on its list
 	}
 	return h
 }
@@ -150,17 +154,31 @@ func (a *attempt) send(h *heartbeat, server hrpc.Invoke) (hrpc.Reply, error) {
 	}
 	reply, err := call()
 	if match := expectedID.FindStringSubmatch(reply.Message); a.resuming && match != nil {
-		// The proxy before this one died while it was resuming too.
+		// The proxy before this one took its leave, or died while it was resuming too.
 		id, _ := strconv.ParseInt(match[1], 10, 32)
 		h.sent = h.sent.WithInt(requestID, id)
 		reply, err = call()
+	}
+	if h.testsHandler && err == nil {
+		switch {
+		case strings.Contains(reply.Message, refusedUpdate):
+			a.requests.handler = replacing
+			a.absorbPlacements()
+			*h = *a.compose(h.id, h.received)
+			reply, err = call()
+		case reply.Exception == "":
+			a.requests.handler = batching
+			a.absorbPlacements()
+		default:
+			a.requests.unread = nil // the master gets the error, as it would have for them
+		}
 	}
 	if err != nil {
 		return reply, err
 	}
 	response, err := wire.Parse(reply.Body)
 	if reply.Exception != "" || err != nil {
-		invalid := strings.HasPrefix(reply.Exception, exceptionInvalidPrefix)
+		invalid := isInvalid(reply)
 		if !invalid {
 			a.carry = append(h.passed.Without(a.carry), a.carry...)
 		}
@@ -173,13 +191,21 @@ func (a *attempt) send(h *heartbeat, server hrpc.Invoke) (hrpc.Reply, error) {
 	return hrpc.Reply{Body: h.reply}, nil
 }
 
+func isInvalid(reply hrpc.Reply) bool {
+	return strings.HasPrefix(reply.Exception, exceptionInvalidPrefix) || strings.Contains(reply.Message, refusedPlacement)
+}
+
 // digest learns from the server's answer, and returns it as the master must see it.
 func (a *attempt) digest(response wire.Message) wire.Message {
 	a.requests.answering()
+	a.keepNodeTokens(response, replyNodeTokens)
 	rewritten := make(wire.Message, 0, len(response))
 	for f := range response.Fields {
-		if f.Number == replyGranted {
+		switch f.Number {
+		case replyGranted:
 			f.Raw = a.granted(f)
+		case replyRejected:
+			f.Raw = a.requests.rejected(f)
 		}
 		rewritten = append(rewritten, f.Raw...)
 	}
@@ -201,6 +227,7 @@ func (a *attempt) digest(response wire.Message) wire.Message {
 
 	if token := response.Message(replyToken); len(token) > 0 && a.unwrapping {
 		a.options.Keys.Add(token.Bytes(tokenIdentifier), token.Bytes(tokenPassword))
+		a.tokenRolled = true
 	}
 	return a.withoutKnownContainers(rewritten, replyRecovered)
 }
@@ -214,7 +241,9 @@ func (a *attempt) granted(f wire.Field) wire.Message {
 		a.traceGrant(story, id, node)
 		story.start.SetWorker(admission.Worker{Front: Name, Scope: a.id.String(), ID: fmt.Sprintf(workerID, id.attempt, id.number)})
 		a.blacklist.seen[node] = true
-		a.workers.add(id, &worker{node: node, request: request, start: story.start, onTrial: onTrial})
+		w := &worker{identity: container.Text(containerIdentity), node: node, request: request, start: story.start, onTrial: onTrial}
+		a.workers.add(id, w)
+		a.watch(id, w)
 	}
 	if !isProxyID(container.Int(containerRequestID, noRequestID)) {
 		return f.Raw

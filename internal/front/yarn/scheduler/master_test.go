@@ -15,6 +15,9 @@ type master struct {
 	// forgetful never removes a request that was met; idle never replaces a worker.
 	forgetful, idle bool
 	launchFails     bool
+	// places sends scheduling requests: for its total, or if onlyLosses for what it has newly come to lack.
+	places, onlyLosses bool
+	lacks              map[int64]int
 
 	id        int64
 	target    map[int64]int // workers, by memory
@@ -34,13 +37,18 @@ type master struct {
 func newMaster(call hrpc.Invoke) *master {
 	return &master{
 		call: call, target: map[int64]int{}, table: map[int64]int{}, touched: map[int64]bool{},
-		workers: map[int64]int64{}, requestIDs: map[int64]bool{},
+		workers: map[int64]int64{}, requestIDs: map[int64]bool{}, lacks: map[int64]int{},
 	}
 }
 
 func askFor(place string, memory int64, count int) wire.Message {
 	return messageField(requestAsk, messageField(askPriority, intField(1, 1)), textField(askPlace, place),
 		messageField(askSize, intField(sizeMemory, memory)), intField(askCount, int64(count)), intField(askRequestID, 0))
+}
+
+func placementFor(memory int64, count int) wire.Message {
+	return messageField(requestScheduling, messageField(schedulingPriority, intField(1, 1)), textField(schedulingTags, "worker"),
+		messageField(schedulingSizing, intField(sizingCount, int64(count)), messageField(sizingSize, intField(sizeMemory, memory))))
 }
 
 func (m *master) want(n int, memory int64) {
@@ -50,7 +58,8 @@ func (m *master) want(n int, memory int64) {
 
 func (m *master) ask(n int, memory int64) {
 	m.table[memory] += n
-	m.touched[memory] = true
+	m.touched[memory] = m.touched[memory] || !m.places || n >= 0
+	m.lacks[memory] += max(n, 0)
 }
 
 func (m *master) count(memory int64) (n int) {
@@ -69,7 +78,7 @@ func (m *master) register() wire.Message {
 	}
 	m.id = 0
 	for memory, count := range m.table {
-		m.touched[memory] = count > 0
+		m.touched[memory], m.lacks[memory] = count > 0, count
 	}
 	for _, name := range m.blacklist {
 		m.extra = append(m.extra, messageField(requestBlacklist, textField(blacklistAdditions, name))...)
@@ -82,10 +91,17 @@ func (m *master) heartbeat() {
 	if m.unsent == nil {
 		request := append(slices.Clone(m.extra), intField(requestID, m.id)...)
 		for _, memory := range slices.Sorted(maps.Keys(m.touched)) {
-			if m.touched[memory] {
+			switch {
+			case !m.touched[memory]:
+			case m.onlyLosses:
+				request = append(request, placementFor(memory, m.lacks[memory])...)
+			case m.places:
+				request = append(request, placementFor(memory, m.table[memory])...)
+			default:
 				request = append(request, askFor(anyNode, memory, m.table[memory])...)
 			}
 		}
+		clear(m.lacks)
 		m.unsent, m.extra, m.touched = request, nil, map[int64]bool{}
 	}
 	reply, err := m.call(hrpc.Call{Protocol: protocolName, Method: methodAllocate, Body: m.unsent})

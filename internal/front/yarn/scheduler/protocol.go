@@ -27,12 +27,19 @@ const (
 	anyNode = "*"
 )
 
-// The field numbers of its messages, a message to a paragraph.
+// The names of a NodeManager's ContainerManagementProtocol.
+const (
+	nodeProtocolName = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"
+	methodStatuses   = "getContainerStatuses"
+)
+
+// The field numbers of their messages, a message to a paragraph.
 const (
 	registeredMaxSize    = 1
 	registeredClientKey  = 2
 	registeredContainers = 4
 	registeredQueue      = 5
+	registeredNodeTokens = 6
 
 	requestAsk        = 1
 	requestRelease    = 2
@@ -45,8 +52,10 @@ const (
 	replyGranted      = 3
 	replyCompleted    = 4
 	replyClusterNodes = 7
+	replyNodeTokens   = 9
 	replyToken        = 12
 	replyRecovered    = 17
+	replyRejected     = 18
 
 	finishDiagnostics    = 1
 	finishStatus         = 3
@@ -59,8 +68,17 @@ const (
 	askExecutionType = 7
 	askRequestID     = 8
 
-	schedulingSizing = 5
-	sizingCount      = 1
+	schedulingRequestID     = 1
+	schedulingPriority      = 2
+	schedulingExecutionType = 3
+	schedulingTags          = 4
+	schedulingSizing        = 5
+	schedulingConstraint    = 6
+
+	sizingCount = 1
+	sizingSize  = 2
+
+	rejectionRequest = 2
 
 	sizeMemory = 1
 	sizeCores  = 2
@@ -75,6 +93,18 @@ const (
 	statusContainer   = 1
 	statusDiagnostics = 3
 	statusExit        = 4
+	statusSubState    = 8
+
+	questionContainers = 1
+	answerStatuses     = 1
+	answerFailures     = 2
+
+	failureContainer = 1
+	failureException = 2
+	exceptionMessage = 1
+
+	nodeTokenNode  = 1
+	nodeTokenValue = 2
 
 	blacklistAdditions = 1
 	blacklistRemovals  = 2
@@ -83,7 +113,7 @@ const (
 	tokenPassword   = 2
 )
 
-// Values of its fields.
+// Values of their fields.
 const (
 	noRequestID       = -1
 	guaranteed        = 1
@@ -161,15 +191,4 @@ func readSize(m wire.Message) string {
 	}
 	slices.Sort(others)
 	return fmt.Sprint(m.Int(sizeMemory, 0), m.Int(sizeCores, 0), others)
-}
-
-// withoutNegativeCount mends a scheduling request that AMRMClient has miscounted. After a
-// failover the server would take it, and subtract it from the queue's pending resources.
-func withoutNegativeCount(f wire.Field) wire.Message {
-	request := f.Message()
-	sizing := request.Message(schedulingSizing)
-	if sizing.Int(sizingCount, 0) >= 0 {
-		return f.Raw
-	}
-	return wire.Message{}.Append(f.Number, request.WithBytes(schedulingSizing, sizing.WithInt(sizingCount, 0)))
 }

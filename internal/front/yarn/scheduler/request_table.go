@@ -30,14 +30,18 @@ type slot struct{ priority, requestID, executionType int64 }
 type kind struct {
 	slot
 	size string
+	// terms are a digest of a scheduling request's tags and constraint, and empty for an ask.
+	terms string
 }
+
+func (k kind) placed() bool { return k.terms != "" }
 
 func (k kind) template() string { return fmt.Sprintf("%d %s", k.priority, k.size) }
 
 func readKind(ask wire.Message) kind {
 	return kind{
 		slot{ask.Message(askPriority).Int(1, 0), ask.Int(askRequestID, noRequestID), ask.Message(askExecutionType).Int(1, guaranteed)},
-		readSize(ask.Message(askSize)),
+		readSize(ask.Message(askSize)), "",
 	}
 }
 
@@ -55,6 +59,12 @@ type requestTable struct {
 	memorable map[*containerRequest]bool // rows whose master still counts on something
 	// usurpers have overwritten another size's row, while the master's asks passed as they were.
 	usurpers map[slot]*containerRequest
+	// subtracts says that the master removes the requests that are met, so that no count of its is in doubt.
+	subtracts bool
+
+	handler    handler
+	unread     wire.Message // scheduling requests that wait until the handler is known
+	asksWaited bool         // the last heartbeat left asks out, for the sake of scheduling requests
 }
 
 func newRequestTable(workload *admission.Workload) requestTable {
@@ -85,7 +95,10 @@ func (t *requestTable) absorb(ask wire.Message, stale bool) (pass wire.Message, 
 	if ask.Text(askPlace) != anyNode {
 		return ask, 0 // a host or a rack only says where; "*" says how many
 	}
-	more = r.tell(ask, stale)
+	t.subtracts = t.subtracts || r.subtracts(ask)
+	if more = r.tell(ask, stale); t.subtracts {
+		more += r.believe()
+	}
 	t.active[r], t.memorable[r] = true, true
 	if r.told == 0 {
 		delete(t.memorable, r)
@@ -129,7 +142,7 @@ func (t *requestTable) requestOf(k kind) *containerRequest {
 	if t.bySlot[r.slot] != nil {
 		// Made from the size, so that a restarted proxy is likely to choose the same.
 		hash := fnv.New32a()
-		_, _ = hash.Write([]byte(k.size))
+		_, _ = hash.Write([]byte(k.size + k.terms))
 		for r.slot.requestID = proxyIDMark | int64(hash.Sum32()); t.bySlot[r.slot] != nil; {
 			r.slot.requestID++
 		}
@@ -166,10 +179,19 @@ func (t *requestTable) asks(paced bool) (asks wire.Message) {
 	rows := slices.SortedFunc(maps.Keys(t.active), func(a, b *containerRequest) int {
 		return cmp.Or(cmp.Compare(min(len(a.asked), 1), min(len(b.asked), 1)), compareRequests(a, b))
 	})
+	counts := make(map[*containerRequest]int, len(rows))
+	rows = slices.DeleteFunc(rows, func(r *containerRequest) bool {
+		counts[r] = count(r)
+		return !r.lacks(counts[r])
+	})
+	// CapacityScheduler drops the scheduling requests of a heartbeat that has a "*" row, so they take turns.
+	placed := func(r *containerRequest) bool { return r.kind.placed() }
+	mixed := slices.ContainsFunc(rows, placed) && slices.ContainsFunc(rows, func(r *containerRequest) bool { return !placed(r) })
+	mixed = mixed && t.handler == replacing
+	t.asksWaited = mixed && !t.asksWaited
 	for _, r := range rows {
-		if n := count(r); n != r.atServer {
-			r.sending = n
-			asks = asks.Append(requestAsk, r.ask.WithInt(askCount, int64(n)))
+		if !mixed || placed(r) == t.asksWaited {
+			asks = append(asks, r.send(counts[r])...)
 		}
 	}
 	return asks
@@ -178,7 +200,7 @@ func (t *requestTable) asks(paced bool) (asks wire.Message) {
 // answering begins the reading of a reply.
 func (t *requestTable) answering() {
 	for r := range t.active {
-		r.lastGrants = 0
+		r.lastGrants, r.rejected = 0, 0
 	}
 }
 
@@ -207,10 +229,14 @@ func (t *requestTable) grant(container wire.Message) (r *containerRequest, story
 // answered ends the reading of a reply: the server has the rows that were sent.
 func (t *requestTable) answered() {
 	for r := range t.active {
-		r.answered()
+		if r.answered(); r.kind.placed() && len(t.unread) == 0 {
+			r.repeating = false
+		}
 		if r.atRest() {
 			r.demand.Set(0)
-			delete(t.active, r)
+			if delete(t.active, r); r.kind.placed() {
+				delete(t.memorable, r)
+			}
 		}
 	}
 	if len(t.byKind) > maxKinds/2 {
@@ -235,10 +261,13 @@ func (t *requestTable) forgetOldKinds() {
 // to the master, which has had the error: repeating one would fail every heartbeat.
 func (t *requestTable) failed(invalid bool) {
 	for r := range t.active {
+		r.repeating = r.repeating || r.kind.placed() // AMRMClient sends those of a failed call again
 		if r.sending == unknown {
 			continue
 		}
-		r.atServer, r.sending = unknown, unknown
+		if r.sending = unknown; !r.batched {
+			r.atServer = unknown
+		}
 		if invalid && !r.accepted {
 			t.drop(r)
 		}
@@ -247,10 +276,23 @@ func (t *requestTable) failed(invalid bool) {
 
 // startOver says that the master has registered, and will repeat all its counts.
 func (t *requestTable) startOver() {
+	t.unread = nil
 	for _, r := range t.byKind {
-		r.repeating = true
+		r.repeating = !r.kind.placed() || t.active[r]
 		if t.active[r] {
 			r.atServer, r.sending = unknown, unknown
+		}
+	}
+}
+
+// cancelUnrepeated follows the first heartbeat after a registration, if the one before that was
+// lost. A master repeats all that it still wants, but not that it has stopped wanting something.
+func (t *requestTable) cancelUnrepeated() {
+	for r := range t.memorable {
+		if r.repeating && !r.kind.placed() {
+			r.tell(r.ask, false)
+			t.active[r] = true
+			delete(t.memorable, r)
 		}
 	}
 }

@@ -36,13 +36,15 @@ type attemptSnapshot struct {
 	Rows        []requestSnapshot `json:"rows,omitzero"`
 	Bans        []ban             `json:"bans,omitzero"`
 	// Untouched says that the proxy has only observed, and so holds none of the demand.
-	Untouched bool `json:"untouched,omitzero"`
+	Untouched bool    `json:"untouched,omitzero"`
+	Handler   handler `json:"handler,omitzero"`
 }
 
 // A requestSnapshot is the demand for one kind of container.
 type requestSnapshot struct {
-	// Ask is a ResourceRequestProto, with the request id that the server sees.
+	// Ask is a ResourceRequestProto, or if Placed a SchedulingRequestProto, with the request id that the server sees.
 	Ask       []byte `json:"ask"`
+	Placed    bool   `json:"placed,omitzero"`
 	RequestID int64  `json:"request_id"`
 	Told      int    `json:"told"`
 	Delivered int    `json:"delivered"`
@@ -69,9 +71,9 @@ func (a *attempt) save() bool {
 	var saved *attemptSnapshot
 	if !a.closed {
 		saved = &attemptSnapshot{ClusterTime: a.id.application.clusterTime, Application: a.id.application.number, Attempt: a.id.number}
-		saved.Untouched = a.untouched
+		saved.Untouched, saved.Handler = a.untouched, a.requests.handler
 		for _, r := range slices.SortedFunc(maps.Keys(a.requests.memorable), compareRequests) {
-			saved.Rows = append(saved.Rows, requestSnapshot{r.ask, r.kind.requestID, r.told, r.delivered, r.wanted, r.doubted})
+			saved.Rows = append(saved.Rows, requestSnapshot{r.ask, r.kind.placed(), r.kind.requestID, r.told, r.delivered, r.wanted, r.doubted})
 		}
 		saved.Bans = slices.SortedFunc(maps.Values(a.blacklist.bans), func(a, b ban) int { return slices.Compare(a.Names, b.Names) })
 	}
@@ -95,15 +97,7 @@ func (f *Front) Restore(section json.RawMessage, starts []admission.RestoredStar
 		if a == nil {
 			continue
 		}
-		a.untouched = saved.Untouched
-		for _, request := range saved.Rows {
-			a.requests.restore(request)
-		}
-		for _, b := range saved.Bans {
-			node := nodeID{b.Host, b.Port}
-			a.blacklist.bans[node] = b
-			workload.RestoreBan(node.String(), b.Until)
-		}
+		a.restore(saved)
 		a.save()
 		byScope[a.id.String()] = a
 	}
@@ -119,12 +113,28 @@ func (f *Front) Restore(section json.RawMessage, starts []admission.RestoredStar
 	return nil
 }
 
+func (a *attempt) restore(saved attemptSnapshot) {
+	a.untouched, a.requests.handler = saved.Untouched, saved.Handler
+	for _, request := range saved.Rows {
+		a.requests.restore(request)
+	}
+	for _, b := range saved.Bans {
+		node := nodeID{b.Host, b.Port}
+		a.blacklist.bans[node] = b
+		a.workload.RestoreBan(node.String(), b.Until)
+	}
+}
+
 func (t *requestTable) restore(saved requestSnapshot) {
 	ask, err := wire.Parse(saved.Ask)
 	k := readKind(ask)
+	if saved.Placed {
+		k = readPlacementKind(ask)
+	}
 	r := &containerRequest{
 		kind: k, slot: k.slot, demand: t.workload.Demand(k.template()), ask: ask, atServer: unknown, sending: unknown, accepted: true, repeating: true,
 		told: saved.Told, delivered: saved.Delivered, wanted: saved.Wanted, doubted: saved.Doubted, wantedAt: time.Now(),
+		batched: saved.Placed && t.handler == batching,
 	}
 	r.kind.requestID = saved.RequestID
 	if err == nil && len(ask) > 0 && min(r.told, r.delivered, r.wanted, r.doubted) >= 0 {
@@ -135,7 +145,8 @@ func (t *requestTable) restore(saved requestSnapshot) {
 // restore follows a container again. From the next reply on it is outside the caps: the news
 // of its end may have passed just before the restart, and would never come again.
 func (ws *workers) restore(id containerID, saved admission.RestoredStart) {
-	w := &worker{node: parseNodeID(saved.Node), request: &containerRequest{}, start: saved.Start, grantedAt: saved.PlacedSince, restored: true}
+	w := &worker{node: parseNodeID(saved.Node), request: &containerRequest{}, start: saved.Start, restored: true}
+	w.grantedAt, w.launchedAfter = saved.PlacedSince, saved.PlacedSince
 	ws.live[id] = w
 	ws.young = append(ws.young, w)
 }

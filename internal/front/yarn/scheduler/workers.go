@@ -3,25 +3,24 @@ package scheduler
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
-	"github.com/rmproxy/rmproxy/internal/front"
 	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 )
 
 const (
-	// aliveAfter stands in for the news that a container runs, which the protocol lacks. It
-	// outlasts the heartbeat in which a NodeManager would report that it did not.
+	// aliveAfter outlasts the heartbeat in which a NodeManager would report a crash. Where the
+	// node cannot be asked, it also stands in for the news that a container runs.
 	aliveAfter = 2 * time.Second
-	// A container that is handed back within quickRelease, and asked for again within
+	// A container that is handed back unused within quickRelease, and asked for again within
 	// reaskWithin, could not be launched. Both allow for a master's 5 s heartbeat.
 	quickRelease = 8 * time.Second
 	reaskWithin  = 8 * time.Second
+	// slowFetch is how long a container's files may take before that is a fault, if its master gives up.
+	slowFetch = time.Minute
 	// lateNews is a silence longer than any master's heartbeats explain.
 	lateNews = 15 * time.Second
 	// unreplacedAfter is how long a master has to ask for a dead worker's replacement.
@@ -31,12 +30,18 @@ const (
 
 // A worker is a granted container.
 type worker struct {
+	identity  string // its ContainerIdProto
 	node      nodeID
 	request   *containerRequest
 	start     *admission.Start
 	grantedAt time.Time
 	onTrial   bool
 	restored  bool
+
+	watched       bool // its node answers for it, so its age decides nothing
+	seen          sighting
+	launchedAfter time.Time // when it was last known not to run
+	running       bool      // as its start has been told
 
 	// Set when it ends.
 	endedAt time.Time
@@ -47,10 +52,14 @@ type worker struct {
 type workers struct {
 	live map[containerID]*worker
 	// Each of these is in order of time.
-	young      []*worker // not yet taken to be running
-	released   []*worker // handed back quickly: failures if they are asked for again
-	unreplaced []*worker // failed, and not asked for again
-	lastAsk    time.Time
+	young        []*worker // not yet taken to be running
+	released     []*worker // handed back unused: failures if they are asked for again
+	unreplaced   []*worker // failed, and not asked for again
+	lastAsk      time.Time
+	progress     string // the master's, as it is on the wire
+	progressedAt time.Time
+	// neverRan says that the latest failure came before a launch, so that a launch is news enough.
+	neverRan bool
 	// The live ones were so at aliveAt, the reply before the last: the last may be a repeat.
 	aliveAt, lastReply time.Time
 }
@@ -59,7 +68,7 @@ func (ws *workers) add(id containerID, w *worker) {
 	if restored := ws.take(id); restored != nil {
 		end(restored.start) // the server repeats a reply that an earlier proxy did not deliver
 	}
-	w.grantedAt = time.Now()
+	w.grantedAt, w.launchedAfter = time.Now(), time.Now()
 	w.start.Report(admission.Event{Phase: admission.Granted, Node: w.node.String()})
 	ws.live[id] = w
 	ws.young = append(ws.young, w)
@@ -82,27 +91,83 @@ func (w *worker) explain(cause blame.Cause) blame.Cause {
 }
 
 // fail ends the start. Whether a crash was early enough to count is the core's to say.
-func (w *worker) fail(phase admission.Phase, cause blame.Cause, ran time.Duration) {
+func (ws *workers) fail(w *worker, phase admission.Phase, cause blame.Cause, ran time.Duration) {
 	cause = w.explain(cause)
-	w.cause = cause.Text
+	cause.BeforeLaunch = phase == admission.Aborted && w.watched && w.seen != launched
+	w.cause, ws.neverRan = cause.Text, cause.BeforeLaunch
 	w.start.Report(admission.Event{Phase: phase, Cause: cause, Ran: ran, Late: true})
 	end(w.start)
 }
 
+// sighted takes a node's word, which was asked for at the given time.
+func (ws *workers) sighted(w *worker, seen sighting, at time.Time) {
+	w.seen, w.watched = seen, seen != unsighted && seen != vague
+	switch age := time.Since(w.grantedAt); {
+	case seen == absent, seen == preparing:
+		w.launchedAfter = at
+		if seen == absent && age > quickRelease || age > slowFetch {
+			w.start.Report(admission.Event{Phase: admission.Queued}) // a probe gives its place to another
+		}
+	case seen == launched && ws.neverRan:
+		w.run()
+	}
+}
+
+func (w *worker) run() {
+	w.running = true
+	w.start.Report(admission.Event{Phase: admission.Running})
+	if w.restored {
+		w.start.Report(admission.Event{Phase: admission.Unseen})
+	}
+}
+
+// notice takes the master's progress from its heartbeat. Tez's and MapReduce's move as tasks get done.
+func (ws *workers) notice(request wire.Message) {
+	for f := range request.Fields {
+		if f.Number == requestProgress && string(f.Raw) != ws.progress {
+			ws.progress, ws.progressedAt = string(f.Raw), time.Now()
+		}
+	}
+}
+
+func (ws *workers) progressedWith(w *worker) bool { return ws.progressedAt.After(w.grantedAt) }
+
+// unused says that the master cannot have had any use of a container that it gives back now.
+func (w *worker) unused() bool {
+	switch age := time.Since(w.grantedAt); w.seen {
+	case unsighted:
+		return age <= aliveAfter
+	case absent:
+		return age <= quickRelease
+	case preparing:
+		return age > slowFetch
+	default:
+		return false
+	}
+}
+
 func (ws *workers) release(id containerID) {
 	w := ws.take(id)
-	if w == nil {
-		return
-	}
-	if w.onTrial {
+	switch {
+	case w == nil:
+	case w.onTrial:
 		w.request.released()
-	}
-	if time.Since(w.grantedAt) <= quickRelease && !w.onTrial {
+		end(w.start)
+	case w.unused():
+		w.request.lost++
 		w.start.Report(admission.Event{Phase: admission.Returned})
 		ws.released = append(ws.released, w)
-	} else {
-		end(w.start)
+	default:
+		ws.dismiss(w)
 	}
+}
+
+// dismiss is for a container that its master is done with. One that ran while work got done has ended well.
+func (ws *workers) dismiss(w *worker) {
+	if w.seen == launched && ws.progressedWith(w) {
+		w.start.Report(admission.Event{Phase: admission.Succeeded, Ran: time.Since(w.launchedAfter), Late: true})
+	}
+	end(w.start)
 }
 
 // askedFor says that the master wants n containers more. They replace the dead first, and
@@ -114,12 +179,15 @@ func (ws *workers) askedFor(n int, size string) {
 	n -= len(ws.unreplaced)
 	ws.unreplaced, ws.lastAsk = nil, time.Now()
 	ws.released = slices.DeleteFunc(ws.released, func(w *worker) bool {
-		if n <= 0 || w.request.kind.size != size || time.Since(w.endedAt) > reaskWithin {
+		if n <= 0 || w.request.kind.size != size || time.Since(w.endedAt) > reaskWithin || ws.progressedWith(w) {
 			return false
 		}
 		n--
 		cause := blame.Cause{Text: "the master gave a container back at once and asked for another, as it does when a launch fails"}
-		w.fail(admission.Crashed, cause, w.endedAt.Sub(w.grantedAt))
+		if w.seen == preparing {
+			cause.Text = "the master gave up a container whose files had not been fetched, and asked for another"
+		}
+		ws.fail(w, admission.Aborted, cause, w.endedAt.Sub(w.grantedAt))
 		return true
 	})
 }
@@ -132,12 +200,20 @@ func (ws *workers) complete(id containerID, status wire.Message) {
 	phase, cause := readEnding(status)
 	ran, known := ws.lifetime(w, status)
 	switch {
+	case status.Int(statusExit, exitUnset) == exitStopped:
+		ws.dismiss(w)
+		return
 	case phase == admission.Crashed && !known:
 		end(w.start)
-	case phase == admission.Crashed, phase == admission.Aborted:
-		w.fail(phase, cause, ran)
+	case phase == admission.Crashed:
+		ws.fail(w, phase, cause, max(ran-w.launchedAfter.Sub(w.grantedAt), 0))
+	case phase == admission.Aborted:
+		ws.fail(w, phase, cause, ran)
 	default:
-		w.start.Report(admission.Event{Phase: phase, Ran: time.Since(w.grantedAt), Late: true})
+		w.start.Report(admission.Event{Phase: phase, Ran: time.Since(w.launchedAfter), Late: true})
+	}
+	if phase != admission.Succeeded {
+		w.request.lost++
 	}
 	// A master may hear of a death from the worker itself, and ask before the server tells.
 	askedAlready := ws.lastAsk.After(w.grantedAt) && time.Since(ws.lastAsk) < aliveAfter
@@ -146,7 +222,7 @@ func (ws *workers) complete(id containerID, status wire.Message) {
 	}
 }
 
-// lifetime runs to the news of a container's end, unless that was late. It then goes by the
+// lifetime runs from the grant to the news of a container's end, unless that was late. It then goes by the
 // time in the diagnostics, if that fits what was seen.
 func (ws *workers) lifetime(w *worker, status wire.Message) (ran time.Duration, known bool) {
 	seenAt := w.grantedAt
@@ -163,15 +239,12 @@ func (ws *workers) lifetime(w *worker, status wire.Message) (ran time.Duration, 
 // review follows each reply, which is the only evidence that the others are still alive.
 func (ws *workers) review() {
 	ws.aliveAt, ws.lastReply = ws.lastReply, time.Now()
-	for ; len(ws.young) > 0 && time.Since(ws.young[0].grantedAt) >= aliveAfter; ws.young = ws.young[1:] {
-		if w := ws.young[0]; w.endedAt.IsZero() {
-			w.start.Report(admission.Event{Phase: admission.Running})
-			if w.restored {
-				w.start.Report(admission.Event{Phase: admission.Unseen})
-			}
+	ws.young = slices.DeleteFunc(ws.young, func(w *worker) bool {
+		if w.endedAt.IsZero() && !w.running && (!w.watched || w.seen == launched) && time.Since(w.launchedAfter) >= aliveAfter {
+			w.run()
 		}
-		ws.young[0] = nil // or the array would keep the worker after its end
-	}
+		return w.running || !w.endedAt.IsZero()
+	})
 	for ; len(ws.released) > 0 && time.Since(ws.released[0].endedAt) >= reaskWithin; ws.released = ws.released[1:] {
 		end(ws.released[0].start)
 	}
@@ -194,51 +267,8 @@ func (ws *workers) takeUnreplaced() (count int, lastCause string) {
 
 func (ws *workers) close() {
 	for _, w := range append(slices.Collect(maps.Values(ws.live)), ws.released...) {
+		w.endedAt = time.Now() // which ends the questions about it
 		end(w.start)
 	}
 	*ws = workers{}
-}
-
-// Exit statuses, of ContainerExitStatus and of the NodeManager.
-const (
-	exitUnset          = -1000
-	exitLaunchError    = -1
-	exitAborted        = -100
-	exitVirtualMemory  = -103
-	exitPhysicalMemory = -104
-	exitLogLimit       = -109
-	exitLost           = 154
-)
-
-const maxCauseRunes = 420 // leaves room for the status and the node in the 500 that are shown
-
-var timestamp = regexp.MustCompile(`^\[\d{4}-[^\]]*\]`)
-
-// readEndTime dates an ending by the stamp on its diagnostics. That is in the node's time
-// zone, which it does not name. But zones differ by whole quarters of an hour, and a master
-// is given up after one, so the last quarter has only one time that fits.
-func readEndTime(status wire.Message) (time.Time, bool) {
-	const zoneStep = 15 * time.Minute
-	stamp, err := time.Parse("[2006-01-02 15:04:05.000]", timestamp.FindString(strings.TrimSpace(status.Text(statusDiagnostics))))
-	return time.Now().Add(-((time.Since(stamp)%zoneStep + zoneStep) % zoneStep)), err == nil
-}
-
-// readEnding explains an ending by the first line of its diagnostics. The rest is the tail
-// of the container's own logs, which may hold its environment.
-func readEnding(status wire.Message) (admission.Phase, blame.Cause) {
-	exit := status.Int(statusExit, exitUnset)
-	line, _, _ := strings.Cut(strings.TrimSpace(status.Text(statusDiagnostics)), "\n")
-	line = front.Hide(timestamp.ReplaceAllString(line, ""))
-	reason := fmt.Sprint("exit status ", exit)
-	cause := blame.Cause{Reason: reason, Text: strings.TrimSuffix(fmt.Sprintf("%s: %.*s", reason, maxCauseRunes, line), ": ")}
-	switch {
-	case exit == 0:
-		return admission.Succeeded, blame.Cause{}
-	case exit == exitUnset, exit == exitLaunchError, exit == exitAborted && strings.Contains(line, "expired since it was unused"):
-		return admission.Aborted, cause
-	case exit > 0 && exit != exitLost, exit == exitVirtualMemory, exit == exitPhysicalMemory, exit == exitLogLimit:
-		return admission.Crashed, cause
-	default: // stopped by its master, or the cluster's doing
-		return admission.Gone, blame.Cause{}
-	}
 }
