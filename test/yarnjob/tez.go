@@ -45,7 +45,7 @@ func BesideTez(tb testing.TB, c *yarn.Cluster) Setup {
 	tb.Helper()
 	dir := pack(tb, c, "")
 	return Setup{Dir: dir, Options: []string{
-		"-Dtez.aux.uris=file://" + filepath.Join(dir, "rmproxy.tgz"),
+		"-Dtez.aux.uris=file://" + filepath.Join(dir, "rmproxy.tgz#rmproxy.tgz"), // or Tez takes it for its own
 		"-Dtez.am.launch.env=JAVA_HOME=./rmproxy.tgz,RMPROXY_JAVA_HOME=" + c.JavaHome,
 		"-Dyarn.resourcemanager.scheduler.address=${env.RMPROXY_YARN_SCHEDULER_1}",
 	}}
