@@ -32,6 +32,9 @@ const krb5Conf = `[libdefaults]
   }
 `
 
+// Login returns what a job logs in with, if the cluster has Kerberos.
+func (c *Cluster) Login() (name, keytab string, ok bool) { return principal, c.keytab(), c.kdc != nil }
+
 func (c *Cluster) keytab() string { return filepath.Join(c.dir, "hadoop.keytab") }
 
 func (c *Cluster) krb5File() string { return filepath.Join(c.dir, "krb5.conf") }

@@ -63,7 +63,11 @@ func Flink(tb testing.TB, c *yarn.Cluster, setup Setup, job Squares) *Job {
 	name, _ := os.Hostname()
 	suite.WriteFile(tb, hosts, host+" localhost "+name+"\n")
 	opens := jvm.Opens("java.util", "java.nio", "sun.nio.ch")
-	suite.WriteFile(tb, filepath.Join(conf, "config.yaml"), fmt.Sprintf(flinkConfig, job.Workers, host, strings.Join(opens, " "), job.workerOption(), hosts))
+	config := fmt.Sprintf(flinkConfig, job.Workers, host, strings.Join(opens, " "), job.workerOption(), hosts)
+	if principal, keytab, ok := c.Login(); ok {
+		config += fmt.Sprintf("security.kerberos.login.principal: %s\nsecurity.kerberos.login.keytab: %s\n", principal, keytab)
+	}
+	suite.WriteFile(tb, filepath.Join(conf, "config.yaml"), config)
 	suite.WriteFile(tb, filepath.Join(conf, "log4j.properties"), flinkLogging)
 
 	action := "run"

@@ -61,6 +61,9 @@ func submitSpark(tb testing.TB, c *yarn.Cluster, setup Setup, class string, opti
 	} {
 		args = append(args, "--conf", setting)
 	}
+	if principal, keytab, ok := c.Login(); ok {
+		args = append(args, "--principal", principal, "--keytab", keytab, "--conf", "spark.security.credentials.hive.enabled=false")
+	}
 	return Job{cluster: c, masterLog: "stderr", output: "stdout"}.submit(tb, process.Spec{
 		Name: "spark-submit",
 		Dir:  setup.Dir,

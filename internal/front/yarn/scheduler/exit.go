@@ -47,11 +47,32 @@ func firstWords(diagnostics string) string {
 	return ""
 }
 
+// withRootCause is for a stack trace, which may begin with no more than the name of a wrapper.
+func withRootCause(line, diagnostics string) string {
+	const mark = "\nCaused by: "
+	at := strings.LastIndex(diagnostics, mark)
+	if at < 0 {
+		return line
+	}
+	switch root := firstWords(diagnostics[at+len(mark):]); {
+	case strings.Contains(line, root):
+		return line
+	case !strings.Contains(line, " "), !timestamp.MatchString(diagnostics): // a node cuts a long text at the front
+		return root
+	default:
+		return line + ": " + root
+	}
+}
+
 // readEnding explains an ending by the first line of its diagnostics. The rest is the tail
 // of the container's own logs, which may hold its environment.
 func readEnding(status wire.Message) (admission.Phase, blame.Cause) {
 	exit := status.Int(statusExit, exitUnset)
-	line := front.Hide(firstWords(status.Text(statusDiagnostics)))
+	line := firstWords(status.Text(statusDiagnostics))
+	if exit == exitUnset { // nothing ran, so all of the text is the node's
+		line = withRootCause(line, status.Text(statusDiagnostics))
+	}
+	line = front.Hide(line)
 	reason := fmt.Sprint("exit status ", exit)
 	cause := blame.Cause{Reason: reason, Text: strings.TrimSuffix(fmt.Sprintf("%s: %.*s", reason, maxCauseRunes, line), ": ")}
 	switch {
