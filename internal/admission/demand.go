@@ -15,6 +15,7 @@ type Demand struct {
 	template       string
 	countsRefusals bool
 	serial         bool
+	hidesTimeout   bool
 
 	// The workload's lock guards the rest.
 	attempt

@@ -64,4 +64,6 @@ type Event struct {
 	Late bool
 	// Unready says of a Running worker that it cannot take work yet.
 	Unready bool
+	// Task says that the worker is meant to end, whatever its workload's others are.
+	Task bool
 }

@@ -38,6 +38,35 @@ func (s *Start) Outlook() Outlook {
 	return Outlook{OutageBegan: status.Since, LastFailure: status.LastFailure, Queueing: w.queueing.lately()}
 }
 
+// A Prospect is what is likely to become of a start.
+type Prospect int
+
+const (
+	// Sound is one that runs, or that no outage touches.
+	Sound Prospect = iota
+	// Held is one that an outage keeps parked.
+	Held
+	// Doomed is one that has failed, or goes in spite of an outage.
+	Doomed
+)
+
+// Prospect is as of now.
+func (s *Start) Prospect() Prospect {
+	w := s.workload
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case s.trial != nil && s.trial.Snapshot().Failed:
+		return Doomed
+	case s.slot == runningSlot, !inOutage(w.breaker.StatusOf(s.demand.template)):
+		return Sound
+	case s.trial == nil && !s.demand.urgent:
+		return Held
+	default:
+		return Doomed
+	}
+}
+
 func (s *Start) timeQueueLocked(e Event) {
 	switch w := s.workload; {
 	case e.Phase == Queued:

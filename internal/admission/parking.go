@@ -16,6 +16,8 @@ const (
 	parkingPause = 2 * time.Second
 	// crowdedPause spaces the tries of a release that finds no room in the limiter's line.
 	crowdedPause = 50 * time.Millisecond
+	// impatienceMemory is how long a timeout that has ended a parked worker is taken to stand.
+	impatienceMemory = 24 * time.Hour
 )
 
 // A lot is a workload's parked starts: workers that exist, and that their front keeps from
@@ -25,6 +27,8 @@ type lot struct {
 	templates   map[string]int     // in line
 	emptied     context.CancelFunc // ends the goroutine that waits for their tokens
 	closedUntil time.Time
+	// impatientUntil follows a parked worker that its manager has given up.
+	impatientUntil time.Time
 }
 
 // parking is a parked start's place in the lot.
@@ -120,6 +124,17 @@ func (s *Start) hurryLocked() {
 		s.demand.urgent = true
 		w.lot.line.MoveToFront(s.parking.place)
 		w.limiter.Wake()
+	}
+}
+
+// hurryImpatientLocked follows a timeout that nothing had shown. Other workers may have the same.
+func (w *Workload) hurryImpatientLocked() {
+	w.lot.impatientUntil = time.Now().Add(impatienceMemory)
+	for place := w.lot.line.Front(); place != nil; {
+		s := place.Value.(*Start)
+		if place = place.Next(); s.demand.hidesTimeout && !s.demand.urgent {
+			s.hurryLocked()
+		}
 	}
 }
 
@@ -247,6 +262,9 @@ func (s *Start) parkedLocked(e Event) bool {
 		s.workload.lot.closedUntil = time.Now().Add(parkingPause)
 		fallthrough
 	case e.Phase == Gone:
+		if s.parking.place != nil && s.demand.hidesTimeout {
+			s.workload.hurryImpatientLocked()
+		}
 		s.leaveLotLocked()
 		delete(s.workload.turnover.unrefuted, s)
 		s.over = e.Phase != Unanswered

@@ -25,6 +25,8 @@ type Request struct {
 	Fragile bool
 	// Urgent says that any wait may be fatal too, so that no cool-down may hold it.
 	Urgent bool
+	// HidesTimeout says that the manager may give a parked worker up sooner than its front expects.
+	HidesTimeout bool
 	// CountsRefusals says that the manager takes a create that fails for a failed worker.
 	CountsRefusals bool
 	// Serial says that all of the manager's work waits for the answer, so that the breaker must not delay it.
@@ -35,13 +37,13 @@ type Request struct {
 
 func (w *Workload) demandFor(r Request) *Demand {
 	d := w.Demand(r.Template)
-	if d.countsRefusals, d.serial = r.CountsRefusals, r.Serial; r.DryRun != nil {
+	if d.countsRefusals, d.serial, d.hidesTimeout = r.CountsRefusals, r.Serial, r.HidesTimeout; r.DryRun != nil {
 		d.place = new(w.placeOf(r))
 	}
 	defer w.outbox.serve()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	d.urgent = r.Urgent && w.policy.Park
+	d.urgent = w.policy.Park && (r.Urgent || r.HidesTimeout && time.Now().Before(w.lot.impatientUntil))
 	d.askedLocked(1)
 	d.joinTaskLocked(r.Task)
 	return d

@@ -158,7 +158,7 @@ func (s *Start) applyLocked(e Event) {
 		s.failLocked(e.Cause, 0)
 	case e.Phase == Crashed, hasRun && (e.Phase == Stuck || e.Phase == Failed):
 		e.Ran = s.ranLocked(e)
-		if s.runLocked(); s.trial.Early(e.Ran) {
+		if s.runLocked(); s.trial.Early(e.Ran) && s.workload.mindsEndOf(e) {
 			s.failLocked(e.Cause, e.Ran)
 		} else {
 			s.trial.Succeeded()
@@ -170,6 +170,9 @@ func (s *Start) applyLocked(e Event) {
 		s.notRunLocked(e)
 	}
 }
+
+// mindsEndOf is false for a task in a workload whose policy was chosen for workers that stay.
+func (w *Workload) mindsEndOf(e Event) bool { return !e.Task || w.profile == TaskRunner }
 
 // ranLocked is how long a worker that has ended ran.
 func (s *Start) ranLocked(e Event) time.Duration {

@@ -48,7 +48,7 @@ type vacancy struct {
 func (s *Start) vacateLocked(e Event) bool {
 	w, v := s.workload, vacancy{start: s, at: time.Now()}
 	switch {
-	case e.Phase == Succeeded && s.ranLocked(e) < w.policy.MinRun:
+	case e.Phase == Succeeded && s.ranLocked(e) < w.policy.MinRun && w.mindsEndOf(e):
 		v.blamed, e.Ran = s.generation > 0, s.ranLocked(e)
 		e.Cause = blame.Cause{Reason: "EarlyExit", Suspects: blame.Template | blame.Node,
 			Text: fmt.Sprintf("EarlyExit: exited with code 0 after %v, and was replaced", e.Ran.Round(time.Second))}

@@ -152,3 +152,60 @@ func TestBreakerNeverDelaysTheSchedulersLoop(t *testing.T) {
 		})
 	}
 }
+
+func (f *fixture) wantHeldTasks(want int) {
+	f.t.Helper()
+	pass(time.Second)
+	if workload, _ := f.core.Find("jobs/etl"); workload.Status().Parked != want {
+		f.t.Fatalf("want %d parked: %+v", want, workload.Status())
+	}
+}
+
+func (f *fixture) runHealthyTasks(prefix string, n int) {
+	f.t.Helper()
+	for i := range n {
+		pod := executorPod(fmt.Sprint(prefix, i), 1)
+		pod.Labels["dag_id"] = "healthy"
+		f.create(pod, http.StatusCreated, "")
+		f.run(pod.Name)
+	}
+}
+
+func TestParkedTasksLeaveAQuarterOfTheSlotsFree(t *testing.T) {
+	inPullOutage(t, longOutage, noRegistry, func(f *fixture) {
+		for i := range 30 {
+			f.create(executorPod(fmt.Sprintf("x%02d-", i), 1), http.StatusCreated, "parked")
+		}
+		f.wantHeldTasks(24)
+		f.runHealthyTasks("h", 22)
+		f.wantGated(time.Second, "x00-1", "x01-1")
+		f.runHealthyTasks("i", 8)
+		f.wantGated(time.Second)
+	})
+}
+
+func TestASchedulerThatHasRunMoreTasksHasMoreSlots(t *testing.T) {
+	inPullOutage(t, longOutage, noRegistry, func(f *fixture) {
+		f.runHealthyTasks("h", 60)
+		for i := range 60 {
+			f.show(fmt.Sprint("h", i, "1"), hasEnded)
+		}
+		for i := range 50 {
+			f.create(executorPod(fmt.Sprint("x", i), 1), http.StatusCreated, "parked")
+		}
+		f.wantHeldTasks(45)
+	})
+}
+
+func TestOperatorThatGivesUpEarlyIsHeldNoMore(t *testing.T) {
+	inOutage(t, longOutage, func(f *fixture) {
+		f.park("other")
+		for _, name := range []string{"a", "b", "c"} {
+			f.create(operatorPod(name), http.StatusCreated, "parked")
+		}
+		f.wantGated(30*time.Second, "a", "b", "c", "other")
+		f.cluster.Delete("jobs", "a")
+		f.wantGated(time.Second, "other")
+		f.create(operatorPod("d"), http.StatusCreated, "")
+	})
+}

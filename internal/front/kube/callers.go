@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/rmproxy/rmproxy/internal/front"
+	"github.com/rmproxy/rmproxy/internal/front/kube/access"
 	"github.com/rmproxy/rmproxy/proxy"
 )
 
@@ -32,17 +32,6 @@ type callers struct {
 	upstream *upstream
 	known    *cache.LRUExpireCache // of the time of the last review
 	trials   *rate.Limiter         // creates of callers on whom the server gives no word
-}
-
-// accessReview is the part of a SelfSubjectAccessReview that the proxy needs.
-type accessReview struct {
-	Spec struct {
-		ResourceAttributes map[string]string `json:"resourceAttributes"`
-	} `json:"spec"`
-	Status *struct {
-		Allowed         bool   `json:"allowed"`
-		EvaluationError string `json:"evaluationError"`
-	} `json:"status,omitempty"`
 }
 
 func newCallers(upstream *upstream) *callers {
@@ -78,12 +67,9 @@ func (c *callers) refused(r *http.Request, t target) bool {
 }
 
 func (c *callers) review(r *http.Request, t target) (allowed, answered bool) {
-	var review accessReview
-	review.Spec.ResourceAttributes = map[string]string{"namespace": t.namespace, "verb": "create", "group": t.kind.Group(), "resource": t.kind.Resource()}
-	body, _ := json.Marshal(review) // strings always marshal
 	header := credentials(r.Header)
 	header.Set("Content-Type", runtime.ContentTypeJSON)
-	answer, err := c.upstream.ask(r.Context(), http.MethodPost, header, body, "apis/authorization.k8s.io/v1/selfsubjectaccessreviews")
+	answer, err := c.upstream.ask(r.Context(), http.MethodPost, header, access.Question("create", t.kind.Group(), t.kind.Resource(), t.namespace), access.Path)
 	switch {
 	case err != nil:
 		return false, false
@@ -91,11 +77,11 @@ func (c *callers) review(r *http.Request, t target) (allowed, answered bool) {
 		return false, true
 	case answer.Status == http.StatusForbidden: // a caller with a name may lack only the right to ask
 		return false, header.Get("Authorization") == ""
-	case !isSuccess(answer) || json.Unmarshal(answer.Body, &review) != nil || review.Status == nil:
+	case !isSuccess(answer):
 		return false, false
 	}
-	// An authorizer that is down has denied nobody.
-	return review.Status.Allowed, review.Status.Allowed || review.Status.EvaluationError == ""
+	allowed, err = access.Allowed(answer.Body)
+	return allowed, err == nil
 }
 
 // trialCreate lets the create itself show whether the API server accepts its caller.

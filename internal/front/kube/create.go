@@ -138,7 +138,7 @@ func (c *create) admit(ctx context.Context) (*proxy.Answer, error) {
 		request := admission.Request{
 			Template: c.template, Server: Name, Namespace: c.scope.Namespace, DryRun: c.dryRun,
 			Fragile: c.traits.Fragile, Urgent: c.traits.Urgent, CountsRefusals: c.traits.CountsRefusals,
-			Serial: c.traits.Serial, Task: c.traits.Task,
+			Serial: c.traits.Serial, Task: c.traits.Task, HidesTimeout: c.traits.HidesTimeout,
 		}
 		if !c.plain {
 			request.CanPark = c.canPark
@@ -222,6 +222,7 @@ func (c *create) follow(pod *corev1.Pod, start *admission.Start, watcher *podwat
 		c.front.keepParked(c.workload, c.template, pod, start)
 	}
 	c.front.follow(c.workload.Name(), c.template, pod, start, watcher)
+	c.front.slots.take(pod, c.traits, start)
 	if c.parked && c.target.kind == podwatch.Job && !podwatch.Gated(pod) {
 		c.front.keepParked(c.workload, c.template, pod, start) // to be resumed now: a webhook may have dropped only its label
 	}

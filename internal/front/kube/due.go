@@ -19,7 +19,7 @@ func dueOf(pod *corev1.Pod, start *admission.Start) time.Time {
 	}
 	outlook := start.Outlook()
 	due = due.Add(-outlook.Queueing)
-	if traits.SharesSlots && !outlook.OutageBegan.IsZero() {
+	if traits.Slots > 0 && !outlook.OutageBegan.IsZero() {
 		if end := outlook.OutageBegan.Add(manager.WorthWaiting(outlook.LastFailure)); end.Before(due) {
 			return end
 		}

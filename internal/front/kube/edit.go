@@ -109,7 +109,8 @@ func (f *Front) keepParked(workload *admission.Workload, template string, pod *c
 // adoptParked takes up a pod that the lot has found.
 func (f *Front) adoptParked(ctx context.Context, pod *corev1.Pod, template string) {
 	name, scope := workloadOf(pod.Namespace, pod, f.workloadLabels)
-	workload, err := f.core.Workload(name, manager.Of(pod).Profile)
+	traits := manager.Of(pod)
+	workload, err := f.core.Workload(name, traits.Profile)
 	if err != nil {
 		return // the next sweep finds it again
 	}
@@ -119,4 +120,5 @@ func (f *Front) adoptParked(ctx context.Context, pod *corev1.Pod, template strin
 	f.orphans.Add(pod.UID, nil, workload.Policy().DedupeTTL)
 	f.keepParked(workload, template, pod, start)
 	f.follow(name, template, pod, start, watcher)
+	f.slots.take(pod, traits, start)
 }

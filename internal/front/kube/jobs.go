@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"net/http"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -67,22 +66,6 @@ func (f *Front) followJob(name, template string, job *corev1.Pod, start *admissi
 		start.SetWorker(admission.Worker{Front: Name, Scope: watcher.Name, ID: string(pod)})
 		return start
 	})
-}
-
-// withoutJobArguments keeps only the program of each main container of a Job. Its arguments name its task,
-// and cannot keep its pod from starting.
-func withoutJobArguments(job *corev1.Pod) *corev1.Pod {
-	if !batch.IsStandIn(job) {
-		return job
-	}
-	bare := *job
-	bare.Spec.Containers = slices.Clone(job.Spec.Containers)
-	for i := range bare.Spec.Containers {
-		c := &bare.Spec.Containers[i]
-		words := slices.Concat(c.Command, c.Args)
-		c.Command, c.Args = words[:min(len(words), 1)], nil
-	}
-	return &bare
 }
 
 // decodeStored returns the pod in an answer, or the stand-in of its Job.

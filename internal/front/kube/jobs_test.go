@@ -16,6 +16,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/front/kube/batch"
+	"github.com/rmproxy/rmproxy/internal/front/kube/parking"
 )
 
 func TestParkedJobsGoOneAsAProbeAndThenAll(t *testing.T) {
@@ -54,6 +55,36 @@ func TestEachPodOfAJobIsOneStartAndTakesNoToken(t *testing.T) {
 		f.spawn("unknown", "stranger")
 		f.want(breaker.Closed, 1, 8, 0)
 		f.submit(task("next"), "")
+	})
+}
+
+func TestAJobsOwnErrorIsNoFailedStartAmongPlainPods(t *testing.T) {
+	withJobs(t, "", func(f *jobFixture) {
+		f.create(worker("plain"), http.StatusCreated, "")
+		f.crash("plain")
+		for i := range 6 {
+			name := fmt.Sprint("task", i)
+			f.submit(task(name), "")
+			f.spawn(name, name)
+			f.show(name, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}})
+		}
+		f.want(breaker.Closed, 0, 6, 1)
+	})
+}
+
+func TestReleaseFindsAJobThatHasLostItsLabel(t *testing.T) {
+	withJobs(t, longOutage, func(f *jobFixture) {
+		f.trip()
+		own := task("own")
+		own.Spec.Suspend = new(true)
+		f.submit(own, "")
+		f.submit(task("a"), "parked")
+		f.front.Close()
+		f.edit("a", func(job *batchv1.Job) { job.Labels = nil })
+		if released, err := parking.Release(f.t.Context(), f.front.upstream.own, "jobs", "", io.Discard); released != 1 || err != nil {
+			t.Errorf("released %d: %v", released, err)
+		}
+		f.wantSuspended(0, "own")
 	})
 }
 

@@ -60,7 +60,8 @@ func (f *jobFixture) serveJobs(w http.ResponseWriter, r *http.Request) bool {
 	case name == "":
 		list := batchv1.JobList{TypeMeta: metav1.TypeMeta{Kind: "JobList", APIVersion: "batch/v1"}}
 		for _, name := range slices.Sorted(maps.Keys(f.jobs)) {
-			if only := r.FormValue("fieldSelector"); only == "" || only == "metadata.name="+name {
+			only, label := r.FormValue("fieldSelector"), r.FormValue("labelSelector")
+			if (only == "" || only == "metadata.name="+name) && (label == "" || f.jobs[name].Labels[label] != "") {
 				list.Items = append(list.Items, *f.jobs[name])
 			}
 		}

@@ -27,7 +27,6 @@ var sparkClaim = regexp.MustCompile(`-exec-\d+(-pvc-\d+)$`)
 // whose names, ids and scratch paths differ, and in every process, since the state file holds
 // it. The part before the colon stands for the images, and so names its group in the breaker.
 func templateOf(pod *corev1.Pod) string {
-	pod = withoutJobArguments(pod)
 	common := corev1.PodSpec{
 		ServiceAccountName: cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount),
 		ImagePullSecrets:   pod.Spec.ImagePullSecrets,
@@ -35,10 +34,11 @@ func templateOf(pod *corev1.Pod) string {
 		RuntimeClassName:   pod.Spec.RuntimeClassName,
 	}
 	var images []string
-	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+	for i, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		command, args := manager.CommandLine(pod, &container, i < len(pod.Spec.InitContainers))
 		images = append(images, container.Image)
 		common.Containers = append(common.Containers, corev1.Container{
-			Image: container.Image, Command: withoutIDs(container.Command, pod.Name), Args: withoutIDs(manager.CommonArgs(container.Args), pod.Name),
+			Image: container.Image, Command: withoutIDs(command, pod.Name), Args: withoutIDs(args, pod.Name),
 			Env: keyReferences(container.Env), EnvFrom: container.EnvFrom, Resources: container.Resources,
 		})
 	}

@@ -2,7 +2,6 @@ package manager
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -11,8 +10,8 @@ import (
 	"github.com/rmproxy/rmproxy/internal/admission"
 )
 
-// taskRunner is the module that an executor's pod runs. Its arguments are one task's names and token.
-const taskRunner = "airflow.sdk.execution_time.execute_workload"
+// airflowTaskRunner is the module that an executor's pod runs. Its arguments are one task's names and token.
+const airflowTaskRunner = "airflow.sdk.execution_time.execute_workload"
 
 // registryDown tells a registry that does not serve from one that lacks the image.
 var registryDown = regexp.MustCompile(
@@ -22,10 +21,11 @@ func airflow(pod *corev1.Pod) Traits {
 	traits := Traits{Profile: admission.TaskRunner}
 	switch labels := pod.Labels; {
 	case labels["kubernetes_pod_operator"] != "": // 120 s to be scheduled
-		traits.Fragile, traits.SharesSlots, traits.Patience = true, true, 100*time.Second
+		traits.Fragile, traits.HidesTimeout, traits.Patience = true, true, 100*time.Second
+		traits.Slots = 16 // a Celery worker's worker_concurrency
 	case labels["airflow-worker"] != "": // the executor: 600 s in the queue
-		traits.Fragile, traits.SharesSlots, traits.Patience = true, true, 8*time.Minute
-		traits.Serial = true
+		traits.Fragile, traits.Serial, traits.Patience = true, true, 8*time.Minute
+		traits.Slots = 32 // a scheduler's parallelism
 		if labels["task_id"] != "" {
 			traits.Task = strings.Join([]string{labels["dag_id"], labels["run_id"], labels["task_id"], labels["map_index"], labels["try_number"]}, "/")
 		}
@@ -33,19 +33,11 @@ func airflow(pod *corev1.Pod) Traits {
 	return traits
 }
 
-// WorthWaiting is how far into an outage with this cause the pods of a manager that SharesSlots are
+// WorthWaiting is how far into an outage with this cause the pods of a manager with Slots are
 // held. A registry comes back by itself. Anything else may never be mended, and other work needs the slots.
 func WorthWaiting(cause string) time.Duration {
 	if registryDown.MatchString(cause) {
 		return 8 * time.Minute
 	}
 	return 2 * time.Minute
-}
-
-// CommonArgs leaves out the arguments that differ for every task, and cannot keep a pod from starting.
-func CommonArgs(args []string) []string {
-	if i := slices.Index(args, taskRunner); i >= 0 {
-		return args[:i+1]
-	}
-	return args
 }

@@ -16,14 +16,16 @@ type Traits struct {
 	Profile admission.Profile
 	// Serial says that one loop makes all its pods, and does nothing else while a create is under way.
 	Serial bool
-	// SharesSlots says that a parked pod takes one of a few slots, which all its workloads share.
-	SharesSlots bool
+	// Slots, if set, is how many tasks it runs at once. All its workloads share them, and a parked pod takes one.
+	Slots int
 	// Task is set if the manager asks once more for a pod that fails to start, and is the same for both.
 	Task string
 	// Fragile says that each refusal loses a task.
 	Fragile bool
 	// Patience is how long a pod may stay parked before the manager's own timeout is near; 0 is for ever.
 	Patience time.Duration
+	// HidesTimeout says that a task may have set a shorter timeout, which its pod does not show.
+	HidesTimeout bool
 	// Urgent says that it has no patience at all.
 	Urgent bool
 	// KillsOnConflict says that it repeats a create which it has given up on, and meets a 409 by deleting the pod.

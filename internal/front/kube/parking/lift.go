@@ -122,14 +122,18 @@ func sendAs(ctx context.Context, client podwatch.Client, how types.PatchType, na
 
 // eachParked visits the parked pods of a namespace, or with "" of all.
 func eachParked(ctx context.Context, client podwatch.Client, namespace string, visit func(*corev1.Pod)) error {
+	return each(ctx, client, podwatch.Scope{Namespace: namespace, Selector: label}, podwatch.Gated, visit)
+}
+
+func each(ctx context.Context, client podwatch.Client, scope podwatch.Scope, match func(*corev1.Pod) bool, visit func(*corev1.Pod)) error {
 	options := metav1.ListOptions{Limit: listPageSize}
 	for {
-		page, err := client.List(ctx, podwatch.Scope{Namespace: namespace, Selector: label}, options)
+		page, err := client.List(ctx, scope, options)
 		if err != nil {
 			return err
 		}
 		for i := range page.Items {
-			if pod := &page.Items[i]; podwatch.Gated(pod) && pod.DeletionTimestamp == nil {
+			if pod := &page.Items[i]; match(pod) && pod.DeletionTimestamp == nil {
 				visit(pod)
 			}
 		}

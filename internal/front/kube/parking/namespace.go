@@ -2,7 +2,6 @@ package parking
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rmproxy/rmproxy/internal/front"
+	"github.com/rmproxy/rmproxy/internal/front/kube/access"
 	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
 )
 
@@ -132,27 +132,19 @@ func (l *Lot) SayCannotPark(namespace, cause string) {
 
 // may asks the API server about one of the proxy's own rights on the lot's kind.
 func (l *Lot) may(ctx context.Context, verb, namespace string) error {
-	question := fmt.Appendf(nil, `{"spec":{"resourceAttributes":{"namespace":%q,"verb":%q,"group":%q,"resource":%q}}}`,
-		namespace, verb, l.options.Client.Kind.Group(), l.resource())
-	body, err := l.options.Client.REST.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews").
+	answer, err := l.options.Client.REST.Post().AbsPath(access.Path).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).
-		Body(question).MaxRetries(0).DoRaw(ctx)
-	var answer struct {
-		Status struct {
-			Allowed         bool   `json:"allowed"`
-			EvaluationError string `json:"evaluationError"`
-		} `json:"status"`
-	}
-	if err == nil {
-		err = json.Unmarshal(body, &answer)
-	}
-	switch {
-	case err != nil, answer.Status.Allowed:
+		Body(access.Question(verb, l.options.Client.Kind.Group(), l.resource(), namespace)).MaxRetries(0).DoRaw(ctx)
+	if err != nil {
 		return err
-	case answer.Status.EvaluationError != "": // an authorizer that is down has denied nothing
-		return fmt.Errorf("the API server cannot say whether the proxy may %s %s: %s", verb, l.resource(), front.Hide(answer.Status.EvaluationError))
-	default:
+	}
+	switch allowed, err := access.Allowed(answer); {
+	case err != nil:
+		return fmt.Errorf("the API server cannot say whether the proxy may %s %s: %s", verb, l.resource(), front.Hide(err.Error()))
+	case !allowed:
 		return fmt.Errorf("%w %s %s", errDenied, verb, l.resource())
+	default:
+		return nil
 	}
 }
 

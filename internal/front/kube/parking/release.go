@@ -18,7 +18,11 @@ func Release(ctx context.Context, client podwatch.Client, namespace, workload st
 	var errs, unlisted []error
 	var sawPods bool
 	for _, kind := range podwatch.Kinds {
-		err := eachParked(ctx, client.Of(kind), namespace, func(pod *corev1.Pod) {
+		scope := podwatch.Scope{Namespace: namespace}
+		if kind == podwatch.Pod { // a Job's manager may have written its own labels over the mark
+			scope.Selector = label
+		}
+		err := each(ctx, client.Of(kind), scope, looksParked, func(pod *corev1.Pod) {
 			if workload != "" && pod.Annotations[workloadKey] != workload {
 				return
 			}
@@ -43,4 +47,8 @@ func Release(ctx context.Context, client podwatch.Client, namespace, workload st
 		_, unlisted[0] = fmt.Fprintf(out, "skipped %v\n", unlisted[0])
 	}
 	return released, errors.Join(append(errs, unlisted...)...)
+}
+
+func looksParked(pod *corev1.Pod) bool {
+	return podwatch.Gated(pod) || pod.Labels[label] == "" && pod.Annotations[proxyKey] != ""
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/front/kube/batch"
+	"github.com/rmproxy/rmproxy/internal/front/kube/manager"
 )
 
 const (
@@ -33,7 +34,7 @@ type sighting struct {
 
 func sight(pod *corev1.Pod, deleted, late bool) sighting {
 	s := sighting{uid: pod.UID, event: judgePod(pod, deleted, late), over: deleted || isOver(pod)}
-	s.event.Node = pod.Spec.NodeName
+	s.event.Node, s.event.Task = pod.Spec.NodeName, s.event.Phase > admission.Running && manager.IsTask(pod)
 	if owner := batch.Owner(pod); owner != nil {
 		s.job, s.event = owner.UID, withoutGrace(s.event)
 	}
