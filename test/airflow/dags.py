@@ -20,6 +20,7 @@ IMAGES = {
     "image_late": tasks(good=6),
     "one_broken": tasks(good=8, broken=1),
     "all_broken": tasks(broken=16),
+    "also_broken": tasks(broken=16),
 }
 
 for dag_id, images in IMAGES.items():

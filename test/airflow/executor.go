@@ -60,7 +60,6 @@ func StartExecutor(tb testing.TB, ns *cluster.Namespace, side compare.Side) (Run
 		"AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS=True",
 		"AIRFLOW__API__BASE_URL=" + e.url,
 		"AIRFLOW__API_AUTH__JWT_SECRET=" + rand.Text() + rand.Text() + rand.Text(),
-		"AIRFLOW__KUBERNETES_EXECUTOR__IN_CLUSTER=False",
 		"AIRFLOW__KUBERNETES_EXECUTOR__NAMESPACE=" + ns.Name,
 		"AIRFLOW__KUBERNETES_EXECUTOR__POD_TEMPLATE_FILE=" + source(tb, "pod_template.yaml"),
 	}
@@ -70,7 +69,7 @@ func StartExecutor(tb testing.TB, ns *cluster.Namespace, side compare.Side) (Run
 		return spec
 	}
 	server := process.StartFor(tb, airflow("api-server", "--host", loopback.Host, "--port", port, "--workers", "1"))
-	e.scheduler = side.Start(tb, ns, ns.NewAccount(tb, "airflow", side.Rules(stockRules)), airflow("scheduler", "--skip-serve-logs"))
+	e.scheduler = side.Start(tb, ns, stockRules, airflow("scheduler", "--skip-serve-logs"))
 	awaitBoot(tb, server, func() bool {
 		admin, err := fetch[session](tb.Context(), http.MethodGet, e.url+"/auth/token", "")
 		e.token = admin.Token

@@ -21,7 +21,7 @@ func StartOperator(tb testing.TB, ns *cluster.Namespace, side compare.Side) (Run
 	port := loopback.Port()
 	spec := command(tb, "airflow-operator", tb.TempDir(), "python", source(tb, "pod_operator.py"), port, ns.Name)
 	spec.Env = append(spec.Env, `AIRFLOW_CONN_KUBERNETES_DEFAULT={"conn_type": "kubernetes"}`)
-	p := side.Start(tb, ns, ns.NewAccount(tb, "airflow", side.Rules(stockRules)), spec)
+	p := side.Start(tb, ns, stockRules, spec)
 	awaitBoot(tb, p, func() bool { return strings.Contains(p.Log(), "taking runs") })
 	return func(ctx context.Context, dag, run string) ([]Task, error) {
 		return fetch[[]Task](ctx, http.MethodPost, "http://"+loopback.Host+":"+port+"/"+dag+"/"+run, "")

@@ -1,17 +1,16 @@
 package compare
 
 import (
-	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/rmproxy/rmproxy/test/cluster"
-	"github.com/rmproxy/rmproxy/test/loopback"
+	"github.com/rmproxy/rmproxy/test/injected"
+	"github.com/rmproxy/rmproxy/test/kubelet"
 	"github.com/rmproxy/rmproxy/test/process"
 	"github.com/rmproxy/rmproxy/test/rmproxy"
 )
@@ -44,25 +43,30 @@ func (s Side) Rules(stock []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	return stock
 }
 
-// Start runs a manager until the test ends, with a KUBECONFIG for this token. A guarded one
-// runs under `rmproxy exec` with no configuration, and shares its log with the proxy.
-func (s Side) Start(tb testing.TB, ns *cluster.Namespace, token string, spec process.Spec) *process.Process {
+// Start runs a manager's command in a pod until the test ends, with an account that has these stock rules.
+// A guarded pod has the label, and nothing more.
+func (s Side) Start(tb testing.TB, ns *cluster.Namespace, stock []rbacv1.PolicyRule, command process.Spec) *process.Process {
 	tb.Helper()
-	kubeconfig := filepath.Join(tb.TempDir(), "kubeconfig")
-	if err := clientcmd.WriteToFile(api.Config{
-		CurrentContext: "test",
-		Contexts:       map[string]*api.Context{"test": {Cluster: "test", AuthInfo: "test", Namespace: ns.Name}},
-		Clusters:       map[string]*api.Cluster{"test": {Server: ns.URL, CertificateAuthority: loopback.Cert(tb).CertFile}},
-		AuthInfos:      map[string]*api.AuthInfo{"test": {Token: token}},
-	}, kubeconfig); err != nil {
-		tb.Fatal(err)
-	}
-	spec.Env = slices.Concat(spec.Env, []string{"KUBECONFIG=" + kubeconfig, "GORACE=atexit_sleep_ms=0"})
+	pod := injected.Manager("chart")
+	ns.NewAccount(tb, pod.Spec.ServiceAccountName, s.Rules(stock))
 	if s != Direct {
-		spec.Args = slices.Concat([]string{rmproxy.Binary(tb), "exec", "--"}, spec.Args)
+		injected.StartWebhook(tb, ns)
+		pod.Labels[injected.Label] = "true"
 	}
-	p := process.StartFor(tb, spec)
+	image := func(_ []string, env map[string]string, _ string) []string {
+		for _, variable := range command.Env {
+			name, value, _ := strings.Cut(variable, "=")
+			env[name] = value
+		}
+		return command.Args
+	}
+	main := pod.Spec.Containers[0]
+	running := kubelet.RunPod(tb, ns, ns.AddPod(tb, pod), injected.Images(tb, main.Image, image))
+	p := running.Container(main.Name)
 	tb.Cleanup(func() { // SIGKILL would leave its children behind
+		if s != Direct && len((&rmproxy.Proxy{AdminURL: running.AdminURL}).Workloads(tb)) == 0 {
+			tb.Errorf("%s: the manager has gone round its sidecar", s)
+		}
 		p.Terminate()
 		_, _ = p.Wait(time.Minute)
 	})

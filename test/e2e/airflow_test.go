@@ -38,16 +38,21 @@ var (
 	airflowImageLate    = airflowCase{[]dagRun{{"image_late", 0}, {"image_late", 20 * time.Second}, {"image_late", 40 * time.Second}}, kubelet.MissingImage}
 	airflowOneBroken    = airflowCase{runs: []dagRun{{"one_broken", 0}}}
 	airflowNeverMended  = airflowCase{runs: []dagRun{{"all_broken", 0}, {"healthy", 45 * time.Second}}}
+	// These two would take all 32 of the scheduler's slots. With no proxy they have failed by the time of the third.
+	airflowCrowded = airflowCase{runs: []dagRun{{"all_broken", 0}, {"also_broken", 0}, {"healthy", 95 * time.Second}}}
 )
 
 // The cases go one by one, as a scheduler makes one pod at a time.
 func TestAirflowExecutor(t *testing.T) {
-	long(t)
 	sides := startAirflows(t, airflow.StartExecutor)
-	t.Run("healthy", func(t *testing.T) { sides.compare(t, airflowHealthy, 0) })
+	t.Run("healthy", func(t *testing.T) {
+		long(t)
+		sides.compare(t, airflowHealthy, 0)
+	})
 	t.Run("one broken task", func(t *testing.T) { wantBrokenToEnd(t, sides.compare(t, airflowOneBroken, 1), 3*time.Second) })
 	for name, outage := range map[string]airflowCase{"registry down": airflowRegistryDown, "image late": airflowImageLate} {
 		t.Run(name, func(t *testing.T) {
+			long(t)
 			for side, tasks := range sides.compare(t, outage, 18) {
 				for _, task := range tasks {
 					if side != compare.Direct && task.Failed && !strings.HasPrefix(task.Name, "0/") {
@@ -57,7 +62,10 @@ func TestAirflowExecutor(t *testing.T) {
 			}
 		})
 	}
-	t.Run("never mended", func(t *testing.T) { wantBrokenToEnd(t, sides.compare(t, airflowNeverMended, 16), 140*time.Second) })
+	t.Run("never mended", func(t *testing.T) {
+		long(t)
+		wantBrokenToEnd(t, sides.compare(t, airflowCrowded, 32), 140*time.Second)
+	})
 }
 
 // These go one by one too: each task polls its pod, and all at once would starve the API server.

@@ -12,6 +12,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/cluster"
 	"github.com/rmproxy/rmproxy/test/compare"
+	"github.com/rmproxy/rmproxy/test/injected"
 	"github.com/rmproxy/rmproxy/test/kubelet"
 )
 
@@ -102,13 +103,13 @@ func startArgo(t *testing.T, side compare.Side) *cluster.Namespace {
 	ns := cluster.NewNamespace(t)
 	pod, image := argo.Install(t, ns)
 	if side != compare.Direct {
-		(&injectRig{ns: ns}).startWebhook(t)
+		injected.StartWebhook(t, ns)
 		pod.Labels["rmproxy/inject"] = "true"
 	}
 	if ours := side.Rules(nil); ours != nil {
 		ns.Grant(t, ns, argo.Account, ours)
 	}
-	kubelet.RunPod(t, ns, ns.AddPod(t, pod), withSidecarImage(t, pod.Spec.Containers[0].Image, image))
+	kubelet.RunPod(t, ns, ns.AddPod(t, pod), injected.Images(t, pod.Spec.Containers[0].Image, image))
 	argo.AwaitController(t, ns)
 	return ns
 }

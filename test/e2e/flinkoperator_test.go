@@ -14,6 +14,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/compare"
 	"github.com/rmproxy/rmproxy/test/flink"
 	"github.com/rmproxy/rmproxy/test/flinkoperator"
+	"github.com/rmproxy/rmproxy/test/injected"
 	"github.com/rmproxy/rmproxy/test/loopback"
 )
 
@@ -89,7 +90,7 @@ func TestFlinkOperatorAmountsAndTemplates(t *testing.T) {
 		got = append(got, fmt.Sprint(c.Name, "=", c.Image, " ", strings.Contains(c.String(), "/logs")))
 	}
 	slices.Sort(got)
-	if want := []string{"flink-main-container=flink true", "rmproxy=" + sidecarImage + " false", "shipper=shipper false"}; !slices.Equal(got, want) {
+	if want := []string{"flink-main-container=flink true", "rmproxy=" + injected.Image + " false", "shipper=shipper false"}; !slices.Equal(got, want) {
 		t.Errorf("the operator has merged the templates into %q, want %q", got, want)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/incluster"
+	"github.com/rmproxy/rmproxy/test/injected"
 	"github.com/rmproxy/rmproxy/test/kubelet"
 	"github.com/rmproxy/rmproxy/test/suite"
 )
@@ -31,7 +32,7 @@ func (r *injectRig) runClient(t *testing.T) *kubelet.Pod {
 	t.Helper()
 	manager := r.ns.ListPods(t)[0]
 	kubelet.Start(t, r.ns, kubelet.None)
-	pod := kubelet.RunPod(t, r.ns, &manager, withSidecarImage(t, "manager", incluster.Image))
+	pod := kubelet.RunPod(t, r.ns, &manager, injected.Images(t, "manager", incluster.Image))
 	r.wantGuarded(t, pod, 1)
 	return pod
 }
@@ -47,7 +48,7 @@ func (r *injectRig) configure(t *testing.T, pod *kubelet.Pod, toml string) {
 func TestInjectClientByWebhook(t *testing.T) {
 	r := newInjectRig(t, "client")
 	// Neither these addresses nor the Secret, which this namespace lacks, may stop the sidecar.
-	r.startWebhook(t, "--secret=admin", "--config", suite.TempFile(t, `kubernetes.listen = "127.0.0.1:1"
+	injected.StartWebhook(t, r.ns, "--secret=admin", "--config", suite.TempFile(t, `kubernetes.listen = "127.0.0.1:1"
 admin = {listen = "127.0.0.1:2", token_file = "/etc/rmproxy/secrets/admin/token"}
 breaker.budget = 7`))
 	r.create(t, parsePod(t, labeledClient))
@@ -73,9 +74,9 @@ breaker.budget = 7`))
 
 func TestInjectClientByCommandAsOrdinarySidecar(t *testing.T) {
 	r := newInjectRig(t, "client")
-	r.startWebhook(t) // which must leave the pod as it is
-	injected := injectFile(t, labeledClient, "--sidecar=ordinary")
-	if _, err := r.kubectl(t, "apply", "-f", injected); err != nil {
+	injected.StartWebhook(t, r.ns) // which must leave the pod as it is
+	path := injectFile(t, labeledClient, "--sidecar=ordinary")
+	if _, err := r.kubectl(t, "apply", "-f", path); err != nil {
 		t.Fatal(err)
 	}
 	pod := r.runClient(t)
@@ -89,7 +90,7 @@ func TestInjectClientByCommandAsOrdinarySidecar(t *testing.T) {
 
 func TestInjectWebhookRefusesNoPod(t *testing.T) {
 	r := newInjectRig(t, "client")
-	webhook := r.startWebhook(t)
+	webhook := injected.StartWebhook(t, r.ns)
 	for name, test := range map[string]struct {
 		change   func(*corev1.Pod)
 		sidecars int
@@ -108,13 +109,13 @@ func TestInjectWebhookRefusesNoPod(t *testing.T) {
 		pod := parsePod(t, labeledClient)
 		test.change(pod)
 		got := r.create(t, pod, metav1.DryRunAll)
-		if note := got.Annotations["rmproxy/note"]; sidecars(got) != test.sidecars || !strings.Contains(note, test.note) {
-			t.Errorf("%s: %d sidecars and the note %q, want %d and %q", name, sidecars(got), note, test.sidecars, test.note)
+		if note := got.Annotations["rmproxy/note"]; injected.Count(got) != test.sidecars || !strings.Contains(note, test.note) {
+			t.Errorf("%s: %d sidecars and the note %q, want %d and %q", name, injected.Count(got), note, test.sidecars, test.note)
 		}
 	}
 
 	webhook.Stop(t)
-	if got := r.create(t, parsePod(t, labeledClient)); sidecars(got) != 0 {
+	if got := r.create(t, parsePod(t, labeledClient)); injected.Count(got) != 0 {
 		t.Errorf("with the webhook down, the pod is %+v", got)
 	}
 }
@@ -137,9 +138,9 @@ func TestInjectedKindsAreAccepted(t *testing.T) {
 		file.WriteString("---\n{metadata: {name: a}, apiVersion: " + object + "}\n")
 	}
 	for _, form := range []string{"native", "ordinary"} {
-		injected := injectFile(t, file.String(), "--sidecar", form, "--secret=a.b", "--config", suite.TempFile(t, "mode = 'observe'\r\n"))
-		out, err := r.kubectl(t, "create", "--dry-run=server", "--warnings-as-errors", "--output=yaml", "-f", injected)
-		if got := strings.Count(out, "image: "+sidecarImage); err != nil || got != len(objects) {
+		path := injectFile(t, file.String(), "--sidecar", form, "--secret=a.b", "--config", suite.TempFile(t, "mode = 'observe'\r\n"))
+		out, err := r.kubectl(t, "create", "--dry-run=server", "--warnings-as-errors", "--output=yaml", "-f", path)
+		if got := strings.Count(out, "image: "+injected.Image); err != nil || got != len(objects) {
 			t.Errorf("%s: %d of %d objects were accepted with a sidecar: %v", form, got, len(objects), err)
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/cluster"
 	"github.com/rmproxy/rmproxy/test/helm"
+	"github.com/rmproxy/rmproxy/test/injected"
 	"github.com/rmproxy/rmproxy/test/kubelet"
 	"github.com/rmproxy/rmproxy/test/loopback"
 	"github.com/rmproxy/rmproxy/test/process"
@@ -41,7 +42,7 @@ func chartRig(t *testing.T) *injectRig {
 	release.StartPod(t, "webhook", rmproxy.Binary(t), port)
 	r := &injectRig{ns: release.Namespace}
 	await.For(t, "the webhook to apply", time.Minute, func() bool {
-		return sidecars(r.create(t, parsePod(t, podOf(injectLabel, "")), metav1.DryRunAll)) == 1
+		return injected.Count(r.create(t, parsePod(t, podOf(injectLabel, "")), metav1.DryRunAll)) == 1
 	})
 	return r
 }
@@ -62,7 +63,7 @@ func (r *injectRig) injectedPod(t *testing.T, text string, flags ...string) *cor
 	suite.WriteFile(t, filepath.Join(home, ".kube/config"), loopback.Kubeconfig(t, r.ns.URL, "token", r.ns.Admin.BearerToken))
 	text = strings.Replace(text, "name: manager,", "name: manager, namespace: "+r.ns.Name+",", 1)
 	out, err := process.Run(process.Spec{Name: "inject", Dir: home, Env: []string{"GORACE=atexit_sleep_ms=0"}, Args: append([]string{
-		rmproxy.Binary(t), "inject", "--image", sidecarImage, suite.TempFile(t, text),
+		rmproxy.Binary(t), "inject", "--image", injected.Image, suite.TempFile(t, text),
 	}, flags...)}, time.Minute)
 	if err != nil {
 		t.Fatal(err)
@@ -115,7 +116,7 @@ func TestInjectKeepsThePodAdmittedAndInItsClass(t *testing.T) {
 			onDisk := slices.ContainsFunc(with.Spec.Volumes, func(v corev1.Volume) bool {
 				return v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory
 			})
-			if sidecars(with) != 1 || with.Status.QOSClass != without.Status.QOSClass || onDisk {
+			if injected.Count(with) != 1 || with.Status.QOSClass != without.Status.QOSClass || onDisk {
 				t.Errorf("%+v, %s: want a sidecar, the class %s and no emptyDir on disk, got %v", test, way, without.Status.QOSClass, with)
 			}
 		}
@@ -130,7 +131,7 @@ func TestInjectOutlastsALaterWebhook(t *testing.T) {
 	other := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		var review admissionv1.AdmissionReview
 		var pod corev1.Pod
-		if json.NewDecoder(request.Body).Decode(&review) != nil || json.Unmarshal(review.Request.Object.Raw, &pod) != nil || sidecars(&pod) == 0 {
+		if json.NewDecoder(request.Body).Decode(&review) != nil || json.Unmarshal(review.Request.Object.Raw, &pod) != nil || injected.Count(&pod) == 0 {
 			return
 		}
 		sawSidecar.Store(true)
@@ -170,11 +171,11 @@ func tokenMount(c corev1.Container) corev1.VolumeMount {
 // With no webhook to mend it, the copy must itself hold a token, and each new one.
 func TestInjectLeavesATokenForACopierOfItsMount(t *testing.T) {
 	r := &injectRig{ns: cluster.NewNamespace(t)}
-	injected, err := os.ReadFile(injectFile(t, podOf("", "")))
+	text, err := os.ReadFile(injectFile(t, podOf("", "")))
 	if err != nil {
 		t.Fatal(err)
 	}
-	spec := parsePod(t, string(injected))
+	spec := parsePod(t, string(text))
 	spec.Spec.Containers = append(spec.Spec.Containers,
 		corev1.Container{Name: "copier", Image: "copier", VolumeMounts: []corev1.VolumeMount{tokenMount(spec.Spec.Containers[0])}})
 	script := func(text string) kubelet.Image {
@@ -182,7 +183,7 @@ func TestInjectLeavesATokenForACopierOfItsMount(t *testing.T) {
 			return []string{"sh", "-ec", text, inject.AccountDir + "/token"}
 		}
 	}
-	images := withSidecarImage(t, "manager", script("true"))
+	images := injected.Images(t, "manager", script("true"))
 	images["copier"] = script(`first=$(cat $0); test "$first"; echo has a token; while [ "$(cat $0)" = "$first" ]; do sleep 0.2; done; test -s $0`)
 	pod := kubelet.RunPod(t, r.ns, r.create(t, spec), images)
 	await.For(t, "the copier to read a token", soon, func() bool { return strings.Contains(pod.Container("copier").Log(), "has a token") })
@@ -199,9 +200,9 @@ func TestInjectWebhookObeysOrNamesMisplacedSettings(t *testing.T) {
 	for file, want := range map[string]string{
 		deploymentOf("a", observeAnnotation, injectLabel):                                                       fmt.Sprintf(noEffect, "annotation rmproxy/config"),
 		deploymentOf("a", "labels: {"+injectLabel+"}", ""):                                                      fmt.Sprintf(noEffect, "label rmproxy/inject"),
-		strings.Replace(podOf(injectLabel, ""), "labels", "annotations", 1):                                     "image: " + sidecarImage,
-		podOf(`rmproxy/Inject: "true"`, ""):                                                                     "image: " + sidecarImage,
-		podOf(`rmproxy/inject: "True"`, ""):                                                                     "image: " + sidecarImage,
+		strings.Replace(podOf(injectLabel, ""), "labels", "annotations", 1):                                     "image: " + injected.Image,
+		podOf(`rmproxy/Inject: "true"`, ""):                                                                     "image: " + injected.Image,
+		podOf(`rmproxy/inject: "True"`, ""):                                                                     "image: " + injected.Image,
 		podOf(injectLabel+", rmproxy/manager: Flink", ""):                                                       "--manager=flink",
 		`{apiVersion: v1, kind: Namespace, metadata: {name: ` + r.ns.Name + `, labels: {` + injectLabel + `}}}`: fmt.Sprintf(noEffect, "label rmproxy/inject"),
 	} {

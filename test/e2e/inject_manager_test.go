@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rmproxy/rmproxy/test/flink"
+	"github.com/rmproxy/rmproxy/test/injected"
 	"github.com/rmproxy/rmproxy/test/kubelet"
 	"github.com/rmproxy/rmproxy/test/spark"
 	"github.com/rmproxy/rmproxy/test/suite"
@@ -26,7 +27,7 @@ const deadProxy = "HTTP_PROXY=http://127.0.0.1:1"
 
 func TestInjectFlinkByWebhook(t *testing.T) {
 	r := newInjectRig(t, "flink")
-	r.startWebhook(t)
+	injected.StartWebhook(t, r.ns)
 	session, pod := flink.Submit(t, r.ns, jobWorkers, "-Dkubernetes.service-account=flink",
 		"-Dkubernetes.jobmanager.labels=rmproxy/inject:true",
 		"-Dcontainerized.master.env."+deadProxy, "-Dcontainerized.master.env.NO_PROXY=.svc",
@@ -38,17 +39,17 @@ func TestInjectFlinkByWebhook(t *testing.T) {
 func TestInjectFlinkByTemplate(t *testing.T) {
 	long(t)
 	r := newInjectRig(t, "flink")
-	injected := injectFile(t, sharedTemplate("flink-main-container", ""))
-	_, pod := flink.Submit(t, r.ns, jobWorkers, "-Dkubernetes.service-account=flink", "-Dkubernetes.pod-template-file.jobmanager="+injected)
+	template := injectFile(t, sharedTemplate("flink-main-container", ""))
+	_, pod := flink.Submit(t, r.ns, jobWorkers, "-Dkubernetes.service-account=flink", "-Dkubernetes.pod-template-file.jobmanager="+template)
 	redirect := corev1.EnvVar{Name: "KUBERNETES_MASTER", Value: "http://127.0.0.1:7470"}
-	if sidecars(pod) != 1 || pod.Spec.InitContainers[0].RestartPolicy == nil || !slices.Contains(pod.Spec.Containers[0].Env, redirect) {
+	if injected.Count(pod) != 1 || pod.Spec.InitContainers[0].RestartPolicy == nil || !slices.Contains(pod.Spec.Containers[0].Env, redirect) {
 		t.Errorf("want a native sidecar and a redirected JobManager in %+v", pod)
 	}
 }
 
 func TestInjectSparkByWebhook(t *testing.T) {
 	r := newInjectRig(t, "spark")
-	r.startWebhook(t)
+	injected.StartWebhook(t, r.ns)
 	application := spark.New(t, r.ns, jobWorkers)
 	pod := application.Submit(t,
 		"--conf", "spark.kubernetes.authenticate.driver.serviceAccountName=spark",
@@ -64,20 +65,20 @@ func TestInjectSparkByWebhook(t *testing.T) {
 func TestInjectSparkByTemplate(t *testing.T) {
 	long(t)
 	r := newInjectRig(t, "spark")
-	injected := injectFile(t, sharedTemplate("main", ""), "--manager=spark", "--sidecar=ordinary")
-	pod := spark.New(t, r.ns, jobWorkers).Submit(t, "--conf", "spark.kubernetes.driver.podTemplateFile="+injected)
-	if c := pod.Spec.Containers; len(c) != 2 || c[0].Image != sidecarImage || c[0].Lifecycle == nil || c[1].Image != spark.ImageName {
+	template := injectFile(t, sharedTemplate("main", ""), "--manager=spark", "--sidecar=ordinary")
+	pod := spark.New(t, r.ns, jobWorkers).Submit(t, "--conf", "spark.kubernetes.driver.podTemplateFile="+template)
+	if c := pod.Spec.Containers; len(c) != 2 || c[0].Image != injected.Image || c[0].Lifecycle == nil || c[1].Image != spark.ImageName {
 		t.Errorf("want the sidecar with its hook, and then the driver, in %+v", c)
 	}
 }
 
 func (r *injectRig) runManager(t *testing.T, manager *corev1.Pod, imageName string, image kubelet.Image) {
 	t.Helper()
-	if sidecars(manager) != 1 {
+	if injected.Count(manager) != 1 {
 		t.Fatalf("want one sidecar in %+v", manager)
 	}
 	kubelet.Start(t, r.ns, kubelet.None)
-	pod := kubelet.RunJVMPod(t, r.ns, manager, withSidecarImage(t, imageName, image), func() bool { return len(r.ns.Creates(t)) > 1 })
+	pod := kubelet.RunJVMPod(t, r.ns, manager, injected.Images(t, imageName, image), func() bool { return len(r.ns.Creates(t)) > 1 })
 	r.wantGuarded(t, pod, jobWorkers)
 	for _, line := range sidecarOf(pod).Lines() {
 		if line.Level != "INFO" {

@@ -17,6 +17,7 @@ import (
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/cluster"
 	"github.com/rmproxy/rmproxy/test/compare"
+	"github.com/rmproxy/rmproxy/test/injected"
 	"github.com/rmproxy/rmproxy/test/jvm"
 	"github.com/rmproxy/rmproxy/test/kubelet"
 	"github.com/rmproxy/rmproxy/test/process"
@@ -42,7 +43,7 @@ func submitAsGuided(t *testing.T, side compare.Side, ns *cluster.Namespace, stoc
 	case compare.Direct:
 		ns.Apply(t, suite.TempFile(t, object(stock, "")))
 	case compare.StockRole:
-		(&injectRig{ns: ns}).startWebhook(t)
+		injected.StartWebhook(t, ns)
 		ns.Apply(t, suite.TempFile(t, object(stock, injectLabel)))
 	case compare.OurRole:
 		ns.Apply(t, "../../deploy/roles/"+ours+".yaml", injectFile(t, object(ours, ""), flags...))
@@ -66,13 +67,13 @@ type operatedPool struct {
 
 func (p *operatedPool) boot(t *testing.T, side compare.Side, manager *corev1.Pod, image kubelet.Image) {
 	t.Helper()
-	if guarded := side != compare.Direct; (sidecars(manager) == 1) != guarded {
-		t.Fatalf("the manager has %d sidecars: %+v", sidecars(manager), manager)
+	if guarded := side != compare.Direct; (injected.Count(manager) == 1) != guarded {
+		t.Fatalf("the manager has %d sidecars: %+v", injected.Count(manager), manager)
 	}
-	main := manager.Spec.Containers[slices.IndexFunc(manager.Spec.Containers, func(c corev1.Container) bool { return c.Image != sidecarImage })]
+	main := manager.Spec.Containers[slices.IndexFunc(manager.Spec.Containers, func(c corev1.Container) bool { return c.Image != injected.Image })]
 	p.side = side
 	p.nodes = kubelet.StartPool(t, p.ns, kubelet.Pool{StartTime: compare.StartTime}, kubelet.None)
-	p.pod = kubelet.RunJVMPod(t, p.ns, manager, withSidecarImage(t, main.Image, image), func() bool { return len(p.list(t, "")) > 0 })
+	p.pod = kubelet.RunJVMPod(t, p.ns, manager, injected.Images(t, main.Image, image), func() bool { return len(p.list(t, "")) > 0 })
 	p.manager = p.pod.Container(main.Name)
 	await.For(t, "the first workers", 2*time.Minute, func() bool { return len(p.running(t)) == operatedWorkers })
 	jvm.InTurn(func() {}) // nothing is timed while another side boots
@@ -197,8 +198,8 @@ func wantFilled(t *testing.T, pod *corev1.Pod) {
 		cpu.Add(*c.Resources.Limits.Cpu())
 		memory.Add(*c.Resources.Limits.Memory())
 	}
-	if sidecars(pod) != 1 || cpu.MilliValue() != 2000 || memory.Value() != 2<<30 {
-		t.Errorf("%s has %d sidecars and limits of %v and %v in all, want one that takes what the manager leaves", pod.Name, sidecars(pod), &cpu, &memory)
+	if injected.Count(pod) != 1 || cpu.MilliValue() != 2000 || memory.Value() != 2<<30 {
+		t.Errorf("%s has %d sidecars and limits of %v and %v in all, want one that takes what the manager leaves", pod.Name, injected.Count(pod), &cpu, &memory)
 	}
 }
 

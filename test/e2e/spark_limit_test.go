@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rmproxy/rmproxy/test/await"
+	"github.com/rmproxy/rmproxy/test/injected"
 	"github.com/rmproxy/rmproxy/test/kubelet"
 	"github.com/rmproxy/rmproxy/test/spark"
 	"github.com/rmproxy/rmproxy/test/suite"
@@ -63,7 +64,7 @@ func TestSparkEndlessFaultUnderExec(t *testing.T) {
 func TestSparkEndlessFaultWithSidecar(t *testing.T) {
 	t.Parallel()
 	r := newInjectRig(t, "spark")
-	r.startWebhook(t, "--config", suite.TempFile(t, giveUpConfig))
+	injected.StartWebhook(t, r.ns, "--config", suite.TempFile(t, giveUpConfig))
 	application := spark.V4.New(t, r.ns, 1)
 	template := suite.TempFile(t, sharedTemplate("main", ""))
 	driver := application.Submit(t,
@@ -77,7 +78,7 @@ func TestSparkEndlessFaultWithSidecar(t *testing.T) {
 		}
 		return kubelet.Crash
 	})
-	pod := kubelet.RunJVMPod(t, r.ns, driver, withSidecarImage(t, spark.ImageName, application.Image), func() bool { return len(r.ns.Creates(t)) > 1 })
+	pod := kubelet.RunJVMPod(t, r.ns, driver, injected.Images(t, spark.ImageName, application.Image), func() bool { return len(r.ns.Creates(t)) > 1 })
 
 	await.For(t, "the driver's pod to get a deadline", 3*time.Minute, func() bool {
 		if pod.Container("main").Exited() {

@@ -64,16 +64,16 @@ type Hub struct {
 // Start runs a Hub until the test ends. One listener answers for all its notebooks, whose pods have the loopback address.
 func Start(tb testing.TB, ns *cluster.Namespace, side compare.Side) *Hub {
 	tb.Helper()
-	program, dir := component.JupyterHub.Path(tb), tb.TempDir()
+	program, configFile := component.JupyterHub.Path(tb), filepath.Join(tb.TempDir(), "jupyterhub_config.py")
 	notebooks := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	tb.Cleanup(notebooks.Close)
-	suite.WriteFile(tb, filepath.Join(dir, "jupyterhub_config.py"), config)
+	suite.WriteFile(tb, configFile, config)
 
 	booting.Lock()
 	defer booting.Unlock()
 	h := &Hub{url: "http://" + loopback.Address(), token: rand.Text()}
-	h.Process = side.Start(tb, ns, ns.NewAccount(tb, "hub", side.Rules(stockRules)), process.Spec{
-		Name: "jupyterhub", Dir: dir, Args: []string{program},
+	h.Process = side.Start(tb, ns, stockRules, process.Spec{
+		Args: []string{program, "--config", configFile},
 		Env: []string{
 			"HUB_URL=" + h.url, "HUB_TOKEN=" + h.token, "HUB_NAMESPACE=" + ns.Name,
 			"HUB_NOTEBOOK_PORT=" + notebooks.URL[strings.LastIndexByte(notebooks.URL, ':')+1:],

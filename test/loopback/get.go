@@ -1,6 +1,7 @@
 package loopback
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"testing"
@@ -19,7 +20,7 @@ func Get(tb testing.TB, url string) (code int, body []byte) {
 // Call is Get for any method. It sends no body.
 func Call(tb testing.TB, method, url string) (code int, body []byte) {
 	tb.Helper()
-	request, err := http.NewRequestWithContext(tb.Context(), method, url, nil)
+	request, err := http.NewRequestWithContext(context.WithoutCancel(tb.Context()), method, url, nil) // a clean-up may call
 	if err != nil {
 		tb.Fatal(err)
 	}
