@@ -54,7 +54,11 @@ func (w *Workload) parksLocked() bool {
 }
 
 // AdoptParked returns the start of a worker that was found parked. Call its AwaitRelease.
-func (w *Workload) AdoptParked(template string) *Start { return w.Demand(template).newStart(nil) }
+func (w *Workload) AdoptParked(r Request) *Start {
+	d := w.Demand(r.Template)
+	d.hidesTimeout = r.HidesTimeout
+	return d.newStart(nil)
+}
 
 // Parked says that the worker must be kept from starting.
 func (s *Start) Parked() bool {

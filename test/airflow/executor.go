@@ -44,10 +44,10 @@ type taskInstances struct {
 }
 
 type taskInstance struct {
-	ID       string    `json:"task_id"`
-	State    string    `json:"state"`
-	QueuedAt time.Time `json:"queued_when"`
-	EndedAt  time.Time `json:"end_date"`
+	ID      string    `json:"task_id"`
+	State   string    `json:"state"`
+	DueAt   time.Time `json:"scheduled_when"` // it is queued only once a slot is free
+	EndedAt time.Time `json:"end_date"`
 }
 
 // StartExecutor runs a scheduler with KubernetesExecutor on its default settings, and Airflow's API server.
@@ -119,7 +119,7 @@ func (e *executor) run(ctx context.Context, dag, run string) ([]Task, error) {
 		}
 		var tasks []Task
 		for _, ti := range instances.All {
-			tasks = append(tasks, Task{Name: ti.ID, Failed: ti.State == "failed", Took: ti.EndedAt.Sub(ti.QueuedAt), Log: e.logOf(dag + "." + ti.ID + ".")})
+			tasks = append(tasks, Task{Name: ti.ID, Failed: ti.State == "failed", Took: ti.EndedAt.Sub(ti.DueAt), Log: e.logOf(dag + "." + ti.ID + ".")})
 		}
 		return tasks, nil
 	}

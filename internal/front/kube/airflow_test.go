@@ -161,39 +161,73 @@ func (f *fixture) wantHeldTasks(want int) {
 	}
 }
 
-func (f *fixture) runHealthyTasks(prefix string, n int) {
+// startTasks makes the first pods of n tasks, in runs of this size.
+func (f *fixture) startTasks(dag, prefix string, n, perRun int) (pods []string) {
 	f.t.Helper()
 	for i := range n {
-		pod := executorPod(fmt.Sprint(prefix, i), 1)
-		pod.Labels["dag_id"] = "healthy"
-		f.create(pod, http.StatusCreated, "")
-		f.run(pod.Name)
+		pod := executorPod(fmt.Sprintf("%s%02d-", prefix, i), 1)
+		pod.Labels["dag_id"], pod.Labels["run_id"] = dag, fmt.Sprint(prefix, i/perRun)
+		if got := f.try(pod); got.code != http.StatusCreated {
+			f.t.Fatalf("creating %s: %+v", pod.Name, got)
+		}
+		pods = append(pods, pod.Name)
 	}
+	return pods
 }
 
 func TestParkedTasksLeaveAQuarterOfTheSlotsFree(t *testing.T) {
 	inPullOutage(t, longOutage, noRegistry, func(f *fixture) {
-		for i := range 30 {
-			f.create(executorPod(fmt.Sprintf("x%02d-", i), 1), http.StatusCreated, "parked")
-		}
+		f.startTasks("etl", "x", 30, 10)
 		f.wantHeldTasks(24)
-		f.runHealthyTasks("h", 22)
+		f.startTasks("healthy", "h", 22, 10)
 		f.wantGated(time.Second, "x00-1", "x01-1")
-		f.runHealthyTasks("i", 8)
+		f.startTasks("healthy", "i", 8, 10)
 		f.wantGated(time.Second)
 	})
 }
 
-func TestASchedulerThatHasRunMoreTasksHasMoreSlots(t *testing.T) {
+func TestParkedTasksLeaveRoomInTheirOwnRun(t *testing.T) {
 	inPullOutage(t, longOutage, noRegistry, func(f *fixture) {
-		f.runHealthyTasks("h", 60)
-		for i := range 60 {
-			f.show(fmt.Sprint("h", i, "1"), hasEnded)
+		f.startTasks("etl", "x", 20, 20)
+		f.wantHeldTasks(12)
+	})
+}
+
+func TestASchedulerThatHasLatelyRunMoreTasksHasMoreSlots(t *testing.T) {
+	for since, held := range map[time.Duration]int{time.Minute: 45, 61 * time.Minute: 24} {
+		inBubble(t, setup{toml: longOutage, parks: true}, func(f *fixture) {
+			for _, name := range f.startTasks("healthy", "h", 60, 10) {
+				f.show(name, hasEnded)
+			}
+			pass(since)
+			for _, name := range f.startTasks("etl", "a", 5, 5) {
+				f.failPull(name, noRegistry)
+			}
+			f.startTasks("etl", "x", 50, 10)
+			f.wantHeldTasks(held)
+		})
+	}
+}
+
+func TestPodsThatFailedTasksLeftBehindShowNoMoreSlots(t *testing.T) {
+	inPullOutage(t, longOutage, noRegistry, func(f *fixture) {
+		leftBehind := f.startTasks("etl", "x", 70, 10)
+		f.reset()
+		pass(time.Second)
+		for _, name := range leftBehind {
+			f.run(name)
 		}
-		for i := range 50 {
-			f.create(executorPod(fmt.Sprint("x", i), 1), http.StatusCreated, "parked")
+		f.startTasks("healthy", "h", 1, 1)
+		for _, name := range leftBehind {
+			f.show(name, hasEnded)
 		}
-		f.wantHeldTasks(45)
+		f.show("h00-1", hasEnded)
+		pass(2 * time.Minute)
+		for _, name := range f.startTasks("etl", "b", 5, 5) {
+			f.failPull(name, noRegistry)
+		}
+		f.startTasks("etl", "y", 32, 10)
+		f.wantHeldTasks(24)
 	})
 }
 

@@ -12,15 +12,13 @@ import (
 // dueOf is when a parked pod must go, or the zero time. It leaves the pod as long to find a node
 // as its siblings have needed, since its manager's timeout covers that too.
 func dueOf(pod *corev1.Pod, start *admission.Start) time.Time {
-	traits := manager.Of(pod)
+	traits, outlook := manager.Of(pod), start.Outlook()
 	due := traits.Due(pod)
-	if due.IsZero() {
-		return due
+	if !due.IsZero() {
+		due = due.Add(-outlook.Queueing)
 	}
-	outlook := start.Outlook()
-	due = due.Add(-outlook.Queueing)
-	if traits.Slots > 0 && !outlook.OutageBegan.IsZero() {
-		if end := outlook.OutageBegan.Add(manager.WorthWaiting(outlook.LastFailure)); end.Before(due) {
+	if worth := traits.WorthWaiting(outlook.LastFailure); worth > 0 && !outlook.OutageBegan.IsZero() {
+		if end := outlook.OutageBegan.Add(worth); due.IsZero() || end.Before(due) {
 			return end
 		}
 	}

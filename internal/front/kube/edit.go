@@ -116,7 +116,7 @@ func (f *Front) adoptParked(ctx context.Context, pod *corev1.Pod, template strin
 	}
 	watcher := f.watchers.Expect(ctx, scope)
 	defer watcher.Expected()
-	start := workload.AdoptParked(template)
+	start := workload.AdoptParked(admission.Request{Template: template, HidesTimeout: traits.HidesTimeout})
 	f.orphans.Add(pod.UID, nil, workload.Policy().DedupeTTL)
 	f.keepParked(workload, template, pod, start)
 	f.follow(name, template, pod, start, watcher)

@@ -48,7 +48,7 @@ type Front struct {
 	upstream       *upstream
 	watchers       *podwatch.Watchers
 	lot, jobLot    *parking.Lot
-	slots          slots
+	slots          *slots
 	steering       blame.Cluster
 	bypass         *bypass.Detector
 	events         *events
@@ -81,7 +81,7 @@ func New(options Options) (*Front, error) {
 		events:         newEvents(upstream, options.Core, options.Log),
 		unanswered:     cache.NewLRUExpireCache(maxUnanswered),
 		orphans:        cache.NewLRUExpireCache(maxUnanswered),
-		slots:          slots{byNamespace: options.Exposed, pools: map[poolKey]*slotPool{}},
+		slots:          newSlots(options.Exposed),
 		log:            options.Log,
 		ctx:            ctx,
 		cancel:         cancel,

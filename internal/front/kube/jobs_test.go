@@ -120,6 +120,34 @@ func TestAJobIsParkedOnlyAsLongAsItsMakerWaits(t *testing.T) {
 	})
 }
 
+func TestAJobOfAirflowsOperatorIsNeverHeld(t *testing.T) {
+	withJobs(t, longOutage, func(f *jobFixture) {
+		f.trip()
+		job := task("a")
+		job.Spec.Template.Labels = map[string]string{"kubernetes_pod_operator": "True"}
+		f.submit(job, "")
+	})
+}
+
+func TestJobsThatWouldFailAtOnceAreNotHeldForEver(t *testing.T) {
+	for name, test := range map[string]struct {
+		state corev1.ContainerState
+		left  []string
+	}{
+		"no such program": {state: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "StartError", ExitCode: 128}}},
+		"no such image":   {state: pullError, left: []string{"a"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withJobs(t, longOutage, func(f *jobFixture) {
+				f.tripWith(test.state)
+				f.submit(task("a"), "parked")
+				f.wantSuspended(7*time.Minute, "a")
+				f.wantSuspended(time.Minute, test.left...)
+			})
+		})
+	}
+}
+
 func TestAJobThatAnotherStartsIsOnlyFollowed(t *testing.T) {
 	withJobs(t, longOutage, func(f *jobFixture) {
 		f.trip()

@@ -138,11 +138,16 @@ var pullError = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Rea
 // trip opens the breaker, with no stuck pod left to wait for.
 func (f *jobFixture) trip() {
 	f.t.Helper()
+	f.tripWith(pullError)
+}
+
+func (f *jobFixture) tripWith(state corev1.ContainerState) {
+	f.t.Helper()
 	for i := range 5 {
 		name := fmt.Sprint("failed", i)
 		f.submit(task(name), "")
 		f.spawn(name, name)
-		f.show(name, pullError)
+		f.show(name, state)
 		f.cluster.Delete("jobs", name)
 	}
 	pass(time.Second)

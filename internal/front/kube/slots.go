@@ -4,73 +4,104 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/front/kube/manager"
 )
 
-// freeSlotShare is the part of a manager's slots that parked pods must leave free. The manager
-// asks for no pod while all are taken, so the proxy would never learn that healthy work waits.
-const freeSlotShare = 4
+const (
+	// freeSlotShare is the part of a pool that parked pods must leave free. A manager asks for
+	// no pod while all slots are taken, so the proxy would never learn that healthy work waits.
+	freeSlotShare = 4
+	// sizeMemory is how long a pool is taken to be as large as it was seen to be.
+	sizeMemory    = time.Hour
+	maxGrownPools = 1000
+)
 
-// slots follows the tasks of managers that run only so many at once, whatever their workloads.
+// slots follows the tasks of managers that run only so many at once.
 type slots struct {
 	// byNamespace is for a proxy that serves many managers.
 	byNamespace bool
 
 	mu    sync.Mutex
-	pools map[poolKey]*slotPool
-}
-
-type poolKey struct {
-	namespace string
-	size      int // by the manager's default
-}
-
-type slotPool struct {
-	tasks []slotted // oldest first
-	// mostTaken shows that the manager has more slots than its default.
-	mostTaken int
+	tasks []*slotted            // oldest first
+	sizes *cache.LRUExpireCache // of the pools that have had more tasks than their default size
 }
 
 type slotted struct {
 	task  string
+	pools []manager.Pool
 	start *admission.Start // of its latest pod
+	// wasDoomed says that its task may have ended, even if the pod that was left behind now runs.
+	wasDoomed bool
 }
 
-// take notes a stored pod, and lets the newest parked ones go until enough slots are free or about to be.
+func newSlots(byNamespace bool) *slots {
+	return &slots{byNamespace: byNamespace, sizes: cache.NewLRUExpireCache(maxGrownPools)}
+}
+
+// take notes a stored pod, and makes room in each of its pools.
 func (s *slots) take(pod *corev1.Pod, traits manager.Traits, start *admission.Start) {
-	if traits.Slots == 0 {
+	if len(traits.Pools) == 0 {
 		return
 	}
-	key, task := poolKey{size: traits.Slots}, cmp.Or(traits.Task, string(pod.UID))
-	if s.byNamespace {
-		key.namespace = pod.Namespace
+	taker := &slotted{task: pod.Namespace + "/" + cmp.Or(traits.Task, string(pod.UID)), start: start}
+	for _, pool := range traits.Pools {
+		if s.byNamespace {
+			pool.Name = pod.Namespace + "/" + pool.Name
+		}
+		taker.pools = append(taker.pools, pool)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	pool := cmp.Or(s.pools[key], &slotPool{})
-	s.pools[key] = pool
-	pool.tasks = slices.DeleteFunc(pool.tasks, func(t slotted) bool { return t.task == task || t.start.Over() })
-	pool.tasks = append(pool.tasks, slotted{task, start})
+	s.tasks = append(slices.DeleteFunc(s.tasks, func(t *slotted) bool { return t.task == taker.task || t.start.Over() }), taker)
+	for _, pool := range taker.pools {
+		s.makeRoomLocked(pool)
+	}
+}
 
-	var held []*admission.Start
-	taken := 0
-	for _, t := range slices.Backward(pool.tasks) {
-		prospect := t.start.Prospect()
-		if prospect != admission.Doomed {
-			taken++
+// makeRoomLocked lets the newest parked pods go, until enough slots are free or about to be.
+func (s *slots) makeRoomLocked(pool manager.Pool) {
+	var (
+		held          []*slotted
+		taken, surely int
+	)
+	for _, t := range slices.Backward(s.tasks) {
+		if !slices.Contains(t.pools, pool) {
+			continue
 		}
-		if prospect == admission.Held {
-			held = append(held, t.start)
+		switch t.start.Prospect() {
+		case admission.Doomed:
+			t.wasDoomed = true
+			continue
+		case admission.Held:
+			held = append(held, t)
+		case admission.Sound:
+		}
+		if taken++; !t.wasDoomed {
+			surely++
 		}
 	}
-	pool.mostTaken = max(pool.mostTaken, taken)
-	size := max(key.size, pool.mostTaken)
+	size := s.sizeLocked(pool, surely)
 	excess := taken - (size - size/freeSlotShare)
-	for _, start := range held[:min(max(excess, 0), len(held))] {
-		start.Hurry()
+	for _, t := range held[:min(max(excess, 0), len(held))] {
+		t.wasDoomed = true
+		t.start.Hurry()
 	}
+}
+
+func (s *slots) sizeLocked(pool manager.Pool, taken int) int {
+	size := pool.Size
+	if seen, ok := s.sizes.Get(pool); ok {
+		size = seen.(int)
+	}
+	if pool.Exact && taken >= size {
+		s.sizes.Add(pool, taken, sizeMemory)
+		return taken
+	}
+	return size
 }

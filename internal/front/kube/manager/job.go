@@ -16,6 +16,7 @@ func job(standIn *corev1.Pod) Traits {
 	if standIn.Labels["dagster/run-id"] != "" && standIn.Labels["app.kubernetes.io/component"] == "run_worker" {
 		traits.Patience = 2 * time.Minute // Dagster's run monitor gives a run 180 s to start
 	}
+	traits.Urgent = standIn.Labels[airflowOperatorLabel] != "" // it looks for the pod at once, and fails if there is none
 	// A deadline does not run while a Job is suspended, and must still end one that is never mended.
 	if seconds := standIn.Spec.ActiveDeadlineSeconds; seconds != nil && *seconds > 0 && *seconds <= math.MaxInt32 {
 		deadline := time.Duration(*seconds) * time.Second

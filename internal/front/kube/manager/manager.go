@@ -16,8 +16,8 @@ type Traits struct {
 	Profile admission.Profile
 	// Serial says that one loop makes all its pods, and does nothing else while a create is under way.
 	Serial bool
-	// Slots, if set, is how many tasks it runs at once. All its workloads share them, and a parked pod takes one.
-	Slots int
+	// Pools are those in which each of its pods takes a slot, parked or not.
+	Pools []Pool
 	// Task is set if the manager asks once more for a pod that fails to start, and is the same for both.
 	Task string
 	// Fragile says that each refusal loses a task.
@@ -34,6 +34,14 @@ type Traits struct {
 	CountsRefusals bool
 }
 
+// A Pool is a limit on the tasks that a manager runs at once.
+type Pool struct {
+	Name string
+	Size int
+	// Exact says that no pod outlives its slot, so that more pods than Size show a larger pool.
+	Exact bool
+}
+
 // Of returns the traits of the manager that made a pod.
 func Of(pod *corev1.Pod) Traits {
 	has := func(label string) bool { return metav1.HasLabel(pod.ObjectMeta, label) }
@@ -46,7 +54,7 @@ func Of(pod *corev1.Pod) Traits {
 		return spark(pod)
 	case has("workflows.argoproj.io/workflow"):
 		return argo(pod)
-	case has("dag_id"), has("airflow-worker"), has("kubernetes_pod_operator"):
+	case has("dag_id"), has("airflow-worker"), has(airflowOperatorLabel):
 		return airflow(pod)
 	case has("hub.jupyter.org/username"):
 		return kubeSpawner()
