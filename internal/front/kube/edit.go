@@ -109,14 +109,16 @@ func (f *Front) keepParked(workload *admission.Workload, template string, pod *c
 // adoptParked takes up a pod that the lot has found.
 func (f *Front) adoptParked(ctx context.Context, pod *corev1.Pod, template string) {
 	name, scope := workloadOf(pod.Namespace, pod, f.workloadLabels)
-	workload, err := f.core.Workload(name, manager.Of(pod).Profile)
+	traits := manager.Of(pod)
+	workload, err := f.core.Workload(name, traits.Profile)
 	if err != nil {
 		return // the next sweep finds it again
 	}
 	watcher := f.watchers.Expect(ctx, scope)
 	defer watcher.Expected()
-	start := workload.AdoptParked(template)
+	start := workload.AdoptParked(admission.Request{Template: template, HidesTimeout: traits.HidesTimeout})
 	f.orphans.Add(pod.UID, nil, workload.Policy().DedupeTTL)
 	f.keepParked(workload, template, pod, start)
 	f.follow(name, template, pod, start, watcher)
+	f.slots.take(pod, traits, start)
 }

@@ -60,7 +60,8 @@ func (f *jobFixture) serveJobs(w http.ResponseWriter, r *http.Request) bool {
 	case name == "":
 		list := batchv1.JobList{TypeMeta: metav1.TypeMeta{Kind: "JobList", APIVersion: "batch/v1"}}
 		for _, name := range slices.Sorted(maps.Keys(f.jobs)) {
-			if only := r.FormValue("fieldSelector"); only == "" || only == "metadata.name="+name {
+			only, label := r.FormValue("fieldSelector"), r.FormValue("labelSelector")
+			if (only == "" || only == "metadata.name="+name) && (label == "" || f.jobs[name].Labels[label] != "") {
 				list.Items = append(list.Items, *f.jobs[name])
 			}
 		}
@@ -137,11 +138,16 @@ var pullError = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Rea
 // trip opens the breaker, with no stuck pod left to wait for.
 func (f *jobFixture) trip() {
 	f.t.Helper()
+	f.tripWith(pullError)
+}
+
+func (f *jobFixture) tripWith(state corev1.ContainerState) {
+	f.t.Helper()
 	for i := range 5 {
 		name := fmt.Sprint("failed", i)
 		f.submit(task(name), "")
 		f.spawn(name, name)
-		f.show(name, pullError)
+		f.show(name, state)
 		f.cluster.Delete("jobs", name)
 	}
 	pass(time.Second)
