@@ -92,7 +92,7 @@ func (c *circuit) judge(guilty func() bool) {
 		age = time.Since(c.outage.began)
 	}
 	next, jittered := nextCooldown(age, c.breaker.config)
-	if c.trip(jittered, guilty) {
+	if c.trip(max(jittered-c.lastFailure.lead, min(jittered, c.breaker.config.Cooldown)), guilty) {
 		c.outage.cooldown = next
 	}
 }

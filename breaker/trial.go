@@ -38,6 +38,7 @@ type Trial struct {
 	final           bool // that can no longer change
 	atCreate        bool
 	took            time.Duration // to start
+	lead            time.Duration
 	retryAt         time.Time
 	notify          func(Verdict)
 	chargedAt       int         // the breaker's resets when the failure was charged
@@ -307,7 +308,7 @@ func (t *Trial) failLocked(cause string, ran time.Duration) {
 	b.lastFailure = cause
 	t.announceLocked(Failed)
 
-	t.fileLocked(failure{cause: cause, ran: ran, at: time.Now(), atCreate: t.atCreate})
+	t.fileLocked(failure{cause: cause, ran: ran, lead: t.lead, at: time.Now(), atCreate: t.atCreate})
 	for _, f := range t.filed {
 		if c := f.circuit; c.outage == nil && (len(b.held) < maxHeld || c.name == "") {
 			if c.judge(c.overLimit); c.outage != nil && !t.final {

@@ -7,6 +7,7 @@ import (
 
 // A failure is what a failed start teaches.
 type failure struct {
+	lead     time.Duration // see Trial.Unlaunched
 	cause    string
 	ran      time.Duration
 	at       time.Time

@@ -249,7 +249,7 @@ func (s *Start) failLocked(cause blame.Cause, ran time.Duration) {
 			s.trial.Excuse()
 		}
 		if cause.BeforeLaunch {
-			s.trial.Aborted(cause.Text, 0)
+			s.trial.Unlaunched(cause.Text)
 		} else {
 			s.trial.Aborted(cause.Text, ran)
 		}

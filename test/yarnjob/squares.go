@@ -1,8 +1,11 @@
 package yarnjob
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/rmproxy/rmproxy/test/suite"
@@ -27,6 +30,24 @@ func NewSquares(tb testing.TB, n, workers int) Squares {
 func (s Squares) EndOutage(tb testing.TB) {
 	tb.Helper()
 	suite.WriteFile(tb, s.optionsFile, "")
+}
+
+// Stall ends the outage, but has each worker's JVM wait, at no cost, until release is called.
+// Workers that boot would take the processor from the NodeManager that is being timed.
+func (s Squares) Stall(tb testing.TB) (release func()) {
+	tb.Helper()
+	if err := syscall.Mkfifo(s.optionsFile, 0o600); err != nil {
+		tb.Fatal(err)
+	}
+	return func() {
+		pipe, err := os.OpenFile(s.optionsFile, os.O_RDWR, 0)
+		if err == nil {
+			err = errors.Join(os.Rename(suite.TempFile(tb, ""), s.optionsFile), pipe.Close())
+		}
+		if err != nil {
+			tb.Fatal(err)
+		}
+	}
 }
 
 // Result is the line that the job must print.
