@@ -68,6 +68,7 @@ func TestCrashAfterALongFetchIsEarly(t *testing.T) {
 // churn has the master give its workers back every so many seconds, and ask for as many at once.
 func (f *fixture) churn(rounds, seconds int, progresses bool) {
 	f.master.want(8, small)
+	f.master.extra = intField(requestProgress, -1)
 	for round := range rounds {
 		f.run(seconds + 1)
 		f.check(len(f.master.workers) == 8)
@@ -98,6 +99,27 @@ func TestContainersThatAreUsedBrieflyAreNoFailures(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestShortTasksEndAnOutage(t *testing.T) {
+	inBubble(t, withNodes, func(f *fixture) {
+		f.cluster.fault = func(string) (int64, bool) { return 1, true }
+		f.master.want(8, small)
+		f.run(8)
+		f.check(f.status().State == breaker.Open)
+		f.cluster.fault = nil
+		done := int64(0)
+		for range 25 {
+			f.master.extra = append(f.master.extra, intField(requestProgress, done)...)
+			for number := range f.master.workers {
+				f.releaseWorker(number)
+				f.master.want(1, small)
+				done++
+			}
+			f.run(1)
+		}
+		f.check(f.status().State == breaker.Closed)
+	})
 }
 
 func TestContainerThatItsNodeNeverHadIsAFailureAtASlowHeartbeat(t *testing.T) {

@@ -125,7 +125,10 @@ func (w *worker) run() {
 func (ws *workers) notice(request wire.Message) {
 	for f := range request.Fields {
 		if f.Number == requestProgress && string(f.Raw) != ws.progress {
-			ws.progress, ws.progressedAt = string(f.Raw), time.Now()
+			if ws.progress != "" {
+				ws.progressedAt = time.Now()
+			}
+			ws.progress = string(f.Raw)
 		}
 	}
 }
@@ -162,9 +165,10 @@ func (ws *workers) release(id containerID) {
 	}
 }
 
-// dismiss is for a container that its master is done with. One that ran while work got done has ended well.
+// dismiss is for a container that its master is done with. One that ran while work got done has ended
+// well. Tez tells of a task a heartbeat after it has released the container, so any recent progress counts.
 func (ws *workers) dismiss(w *worker) {
-	if w.seen == launched && ws.progressedWith(w) {
+	if w.seen == launched && (ws.progressedWith(w) || time.Since(ws.progressedAt) < lateNews) {
 		w.start.Report(admission.Event{Phase: admission.Succeeded, Ran: time.Since(w.launchedAfter), Late: true})
 	}
 	end(w.start)
