@@ -75,6 +75,14 @@ linters:
             - github.com/rmproxy/rmproxy/internal/server
             - github.com/rmproxy/rmproxy/internal/state
             - github.com/rmproxy/rmproxy/internal/telemetry
+        overview:
+          files: ["${base-path}/internal/overview/**", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/rmproxy/rmproxy/internal/admin
+            - github.com/rmproxy/rmproxy/internal/front/kube
+            - github.com/rmproxy/rmproxy/internal/inject
         server:
           files: ["${base-path}/internal/server/**", "!$test"]
           list-mode: lax
@@ -170,7 +178,7 @@ linters:
             - $all
             - "!$test"
             - "!${base-path}/{cmd,test}/**"
-            - "!${base-path}/internal/{launch,demo,server,front,inject,admin,telemetry,state,fleet,config,admission}/**"
+            - "!${base-path}/internal/{launch,demo,overview,server,front,inject,admin,telemetry,state,fleet,config,admission}/**"
           list-mode: lax
           deny: *project
     exhaustive:

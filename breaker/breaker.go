@@ -60,6 +60,8 @@ func call(hook func()) {
 type Status struct {
 	// State is the worst among the circuits.
 	State State
+	// AfterResume is the state that a pause covers. It is empty unless State is Paused.
+	AfterResume State
 	// RetryIn is what is left of the cool-down that ends first.
 	RetryIn time.Duration
 	// Since is when the outage began, while State is Open or Recovering.
@@ -222,8 +224,10 @@ func (b *Breaker) setPaused(paused bool, cause string) {
 func (b *Breaker) statusLocked(c *circuit) Status {
 	status := Status{State: c.state(), Started: b.started, Failed: b.failed, Spent: b.spent, LastFailure: b.lastFailure}
 	switch {
+	case b.paused && b.exhausted:
+		status.State, status.AfterResume = Paused, Exhausted
 	case b.paused:
-		status.State = Paused
+		status.State, status.AfterResume = Paused, status.State
 	case b.exhausted:
 		status.State = Exhausted
 	case status.State != Closed:

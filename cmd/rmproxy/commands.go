@@ -122,9 +122,9 @@ func statusCommand() *cobra.Command {
 
 func actionCommand(action, short string) *cobra.Command {
 	command := &cobra.Command{Use: action + " WORKLOAD", Short: short, Args: cobra.ExactArgs(1)}
-	return withClient(command, func(c *client.Client, args []string) error {
+	return actionInCluster(withClient(command, func(c *client.Client, args []string) error {
 		return c.Act(command.Context(), command.OutOrStdout(), args[0], action)
-	})
+	}))
 }
 
 // withClient adds --admin and --token-file, and has the command run with a client of what they name.

@@ -46,7 +46,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(runCommand(), execCommand(), checkCommand(), demoCommand(), versionCommand(), statusCommand(),
+	root.AddCommand(runCommand(), execCommand(), checkCommand(), demoCommand(), versionCommand(), statusOfCluster(statusCommand()),
 		injectCommand(), webhookCommand(), sidecarCommand(), releaseCommand(),
 		actionCommand("reset", "End a workload's cool-down and refill its budget"),
 		actionCommand("pause", "Admit none of a workload's starts until it is resumed"),

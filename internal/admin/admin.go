@@ -91,15 +91,13 @@ type Workloads struct {
 	Notices   []Notice               `json:"notices,omitempty"`
 }
 
-// ByUrgency orders states by how much they need an operator.
-func ByUrgency(a, b breaker.State) int {
-	rank := func(state breaker.State) int {
-		if state == breaker.Recovering {
-			state = breaker.Open // an outage goes to and fro between them, and should keep its place
-		}
-		return slices.Index([]breaker.State{breaker.Exhausted, breaker.Open, breaker.Paused, breaker.Closed}, state)
+// ByUrgency orders workloads by how much they need an operator, and then by name.
+func ByUrgency(a, b Workload) int {
+	rank := func(w Workload) int {
+		inOutage := w.State == breaker.Open || w.State == breaker.Recovering // it goes to and fro, and should keep its place
+		return slices.Index([]bool{w.State == breaker.Exhausted, inOutage, w.State == breaker.Paused, w.Held(), w.AtFault != "", true}, true)
 	}
-	return cmp.Compare(rank(a), rank(b))
+	return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name))
 }
 
 func (h *handler) list(w http.ResponseWriter, _ *http.Request, trusted bool) {
@@ -120,6 +118,9 @@ func (h *handler) act(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	h.Log.Info("operator's request", "action", action, "workload", name, "peer", r.RemoteAddr)
+	if action == "reset" && workload.Status().State == breaker.Paused {
+		h.history.ResetInPause(name)
+	}
 	actions[action](workload)
 	writeJSON(w, h.describe(workload.Status(), true))
 }

@@ -116,7 +116,7 @@ func TestStrangersSeeNoDetails(t *testing.T) {
 	f.workload("batch/steered").RestoreBan("node-9", time.Now().Add(time.Minute))
 	public := []string{"batch/etl", `"at_fault":"node"`, "reload failed", "state file cannot", "1 of 3 watches", "Observe mode"}
 	for target, private := range map[string][]string{
-		api:     {"OutOfcpu", "bad key", "disk full", "node-9"},
+		api:     {"OutOfcpu", "bad key", "disk full", "node-7", "node-9", "worker:1"},
 		viewURL: {"OutOfcpu", "bad key", "disk full", "node-7", "node-9", `"http://jaeger"`},
 	} {
 		for _, peer := range []string{local, remote} {
@@ -143,8 +143,10 @@ func TestViewPutsTroubleFirst(t *testing.T) {
 		f.workload("z/steered").RestoreBan("node-9", time.Now().Add(time.Minute))
 
 		for query, want := range map[string]string{
-			"":              "3 held, 50 of 104 shown: [{z/open} {y/paused} {x/limited} {z/steered} {a/00}]",
-			"?filter=A%2F9": "3 held, 10 of 10 shown: [{a/90} {a/91} {a/92} {a/93} {a/94}]",
+			"":               "3 held, 50 of 104 shown: [{z/open} {y/paused} {x/limited} {z/steered} {a/00}]",
+			"?workload=a/1":  "3 held, 0 of 0 shown: []",
+			"?workload=a/10": "3 held, 1 of 1 shown: [{a/10}]",
+			"?filter=A%2F9":  "3 held, 10 of 10 shown: [{a/90} {a/91} {a/92} {a/93} {a/94}]",
 		} {
 			var view struct {
 				Held, Matching int
@@ -153,7 +155,7 @@ func TestViewPutsTroubleFirst(t *testing.T) {
 			if err := json.NewDecoder(f.send("GET "+viewURL+query, local).Body).Decode(&view); err != nil {
 				t.Fatal(err)
 			}
-			got := fmt.Sprintf("%d held, %d of %d shown: %v", view.Held, len(view.Cards), view.Matching, view.Cards[:5])
+			got := fmt.Sprintf("%d held, %d of %d shown: %v", view.Held, len(view.Cards), view.Matching, view.Cards[:min(5, len(view.Cards))])
 			if got != want {
 				t.Errorf("view%s = %s, want %s", query, got, want)
 			}

@@ -59,7 +59,8 @@ func (f fixture) workload(name string) *admission.Workload {
 func (f fixture) trip(name string) {
 	starts := take(f.workload(name), 3)
 	for _, start := range starts[:2] {
-		start.Report(admission.Event{Phase: admission.Failed, Cause: blame.Cause{Reason: "OutOfcpu", Text: "OutOfcpu", Suspects: blame.Template | blame.Node}, Node: "node-7"})
+		cause := blame.Cause{Reason: "OutOfcpu", Text: "OutOfcpu", Suspects: blame.Template | blame.Node, Image: "worker:1"}
+		start.Report(admission.Event{Phase: admission.Failed, Cause: cause, Node: "node-7"})
 	}
 }
 

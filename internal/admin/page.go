@@ -1,14 +1,13 @@
 package admin
 
 import (
-	"cmp"
 	"embed"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admin/history"
 )
 
@@ -28,7 +27,12 @@ type view struct {
 	TakesToken  bool      `json:"takes_token"`
 	TraceUI     string    `json:"trace_ui,omitempty"`
 	Notices     []Notice  `json:"notices,omitempty"`
-	// Total and Held count all workloads, and Matching those that pass the filter.
+	// Scope and Groups are set on the page of many proxies.
+	Scope  string  `json:"scope,omitempty"`
+	Groups []Group `json:"groups,omitempty"`
+	// Workload is the one name that was asked for, if any.
+	Workload string `json:"workload,omitempty"`
+	// Total and Held count all workloads, and Matching those that were asked for.
 	Total    int    `json:"total"`
 	Held     int    `json:"held"`
 	Matching int    `json:"matching"`
@@ -36,56 +40,52 @@ type view struct {
 }
 
 type card struct {
-	Workload
-	history.Report
-	Fault string `json:"fault,omitempty"`
-	// Limited says that the breaker is closed and a limit holds starts back all the same.
-	Limited bool `json:"limited"`
-	// Limit is the rule that does so, once it has refused one or parked a pod.
-	Limit string `json:"limit,omitempty"`
+	Found
+	// Report is nil in a list of many proxies' workloads.
+	*history.Report
+	Fault   string `json:"fault,omitempty"`
+	Limited bool   `json:"limited"`
+}
+
+// newView has a card for each of the most urgent workloads that the query asks for.
+func newView(all []Found, query url.Values) view {
+	v := view{Now: time.Now(), StepSeconds: history.Step.Seconds(), Workload: query.Get("workload"), Total: len(all)}
+	filter := strings.ToLower(query.Get("filter"))
+	var matching []*Found
+	for i := range all {
+		w := &all[i]
+		if w.Held() {
+			v.Held++
+		}
+		if w.Name == v.Workload || v.Workload == "" && strings.Contains(strings.ToLower(w.Name), filter) {
+			matching = append(matching, w)
+		}
+	}
+	slices.SortStableFunc(matching, func(a, b *Found) int { return ByUrgency(a.Workload, b.Workload) })
+	v.Matching = len(matching)
+	for _, w := range matching[:min(v.Matching, maxCards)] {
+		v.Cards = append(v.Cards, card{Found: *w, Fault: w.Fault(), Limited: w.Limited()})
+	}
+	return v
 }
 
 func (h *handler) view(w http.ResponseWriter, r *http.Request, trusted bool) {
-	workloads, health := h.workloads(trusted), h.Health()
-	v := view{
-		Now: time.Now(), StepSeconds: history.Step.Seconds(), Total: len(workloads),
-		Observing: health.Observing, Trusted: trusted, TakesToken: h.TokenFile != "", Notices: notices(health, trusted),
+	health, statuses := h.Health(), h.Core.Statuses()
+	all := make([]Found, len(statuses))
+	for i, status := range statuses {
+		all[i] = Found{Workload: h.describe(status, trusted), Observing: health.Observing}
 	}
+	v := newView(all, r.URL.Query())
+	v.Observing, v.Trusted, v.TakesToken, v.Notices = health.Observing, trusted, h.TokenFile != "", notices(health, trusted)
 	if trusted {
 		v.TraceUI = strings.TrimRight(h.TraceUI, "/")
 	}
-
-	filter := strings.ToLower(r.URL.Query().Get("filter"))
-	var held, steered, others []card
-	for _, workload := range workloads {
-		c := card{Workload: workload, Fault: workload.Fault(), Limit: cmp.Or(h.fullCap(workload), h.history.Limit(workload.Name))}
-		c.Limited = c.State == breaker.Closed && (c.Limit != "" || c.Waiting > 0)
-		matches := strings.Contains(strings.ToLower(c.Name), filter)
-		if matches {
-			v.Matching++
-		}
-		isHeld := c.Limited || c.State != breaker.Closed || c.Parked > 0
-		if isHeld {
-			v.Held++
-		}
-		switch {
-		case !matches:
-		case isHeld:
-			held = append(held, c)
-		case c.AtFault != "":
-			steered = append(steered, c)
-		case len(others) < maxCards:
-			others = append(others, c)
-		}
-	}
-	slices.SortFunc(held, func(a, b card) int { return cmp.Or(ByUrgency(a.State, b.State), cmp.Compare(a.Name, b.Name)) })
-	v.Cards = slices.Concat(held, steered, others)[:min(v.Matching, maxCards)]
-
 	for i := range v.Cards {
-		c := &v.Cards[i]
-		if c.Report = h.history.Read(c.Name); !trusted {
-			c.Report = history.Report{Chart: c.Chart}
+		report := h.history.Read(v.Cards[i].Name)
+		if !trusted {
+			report = history.Report{Chart: report.Chart}
 		}
+		v.Cards[i].Report = &report
 	}
 	writeJSON(w, v)
 }

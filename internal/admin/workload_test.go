@@ -123,3 +123,27 @@ func TestCreatesThatFailAreToldFromWorkersThatDo(t *testing.T) {
 		})
 	}
 }
+
+func TestAPauseHidesNothing(t *testing.T) {
+	const suspects = `"suspects":[{"kind":"node","name":"node-7"},{"kind":"image","name":"worker:1"}]`
+	for toml, beneath := range map[string]string{"": "open", "breaker.budget = 2": "exhausted"} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixtureWith(t, toml, admin.Options{})
+			since := `"held_since":"` + time.Now().Format(time.RFC3339)
+			f.trip("batch/etl")
+			<-time.After(time.Second)
+			for _, step := range []struct{ request, has, lacks string }{
+				{"POST " + api + "/batch/etl/pause", `"after_resume":"` + beneath, `"next_probe"`},
+				{"GET " + api, since, `"state":"` + beneath},
+				{"GET " + api, suspects, `"budget_left":2`},
+				{"POST " + api + "/batch/etl/reset", `"after_resume":"closed"`, "suspects"},
+				{"GET " + viewURL, `"from":"paused","state":"paused","text":"reset by request"`, "suspects"},
+				{"POST " + api + "/batch/etl/resume", `"state":"closed"`, "held_since"},
+			} {
+				if body := f.send(step.request, local).Body.String(); !strings.Contains(body, step.has) || strings.Contains(body, step.lacks) {
+					t.Errorf("%+v: got %s", step, body)
+				}
+			}
+		})
+	}
+}

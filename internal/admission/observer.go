@@ -47,6 +47,8 @@ type Judgement struct {
 	// Both come from other programs.
 	Cause, Reason string
 	Node          string
+	// Image and Quota are those of a failure's cause.
+	Image, Quota string
 	// Took is the time since admission.
 	Took  time.Duration
 	Trace trace.TraceID
@@ -134,6 +136,7 @@ func (s *Start) judgedLocked(verdict breaker.Verdict) {
 	w, parent, attributes := s.workload, s.parent, s.attributes
 	j := Judgement{Workload: w.name, Verdict: verdict, Node: s.placement.Node, Took: time.Since(s.admittedAt)}
 	if verdict == breaker.Failed {
+		j.Image, j.Quota = s.cause.Image, s.cause.Quota
 		if s.cause.Withdrawing {
 			w.nodeFailedAt = time.Now()
 		} else {

@@ -40,6 +40,8 @@ type Status struct {
 	AtFault string `json:"at_fault"`
 	// AtCreate says that the creates themselves fail, so that a dry run may end the cool-down early.
 	AtCreate bool `json:"at_create,omitempty"`
+	// AfterResume is the state that a pause covers.
+	AfterResume breaker.State `json:"after_resume,omitempty"`
 	// BarredNodes are those that new workers are steered round.
 	BarredNodes []string `json:"barred_nodes,omitempty"`
 	// Running is the number of workers that are known to run now.
@@ -152,7 +154,7 @@ func (w *Workload) Status() Status {
 	defer w.mu.Unlock()
 	b, overruled := w.breaker.Status(), w.overruled.Status()
 	status := Status{
-		Name: w.name, State: b.State,
+		Name: w.name, State: b.State, AfterResume: b.AfterResume,
 		Admitted: w.admitted, Refused: w.refused, Collapsed: w.collapsed,
 		Starting: w.occupied[startingSlot], Started: b.Started + overruled.Started, Failed: b.Failed + overruled.Failed,
 		LastFailure: cmp.Or(b.LastFailure, overruled.LastFailure), Budget: w.policy.Breaker.Budget,
@@ -177,7 +179,7 @@ func (w *Workload) Status() Status {
 	if b.State == breaker.Open {
 		status.NextProbe = time.Now().Add(b.RetryIn).Round(time.Millisecond)
 	}
-	if b.State != breaker.Exhausted {
+	if b.State != breaker.Exhausted && b.AfterResume != breaker.Exhausted {
 		status.BudgetLeft = max(status.Budget-b.Spent, 0)
 	}
 	return status

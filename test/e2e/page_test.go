@@ -70,12 +70,6 @@ func TestPage(t *testing.T) {
 	collector := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(collector.Close)
 	r := newRig(t, longOutage+fmt.Sprintf(`tracing = { endpoint = %q, ui_url = "http://jaeger.invalid/" }`, collector.URL))
-	want := func(expression, value string) {
-		t.Helper()
-		if got := tab.Eval(expression); got != value {
-			t.Errorf("%s = %q, want %q", expression, got, value)
-		}
-	}
 
 	tab.Preload(`{
 		const skewed = Date.now() + 86400e3;
@@ -92,13 +86,13 @@ func TestPage(t *testing.T) {
 	} {
 		tab.Await(text)
 	}
-	want(`document.querySelector("#planted, main img")`, "null")
-	want(`/^Next probe in (7|8|9|10|11|12) min/.test(document.querySelector("[role=timer]").innerText)`, "true")
-	want(`document.querySelector("samp ~ a").href.replace(/[0-9a-f]{32}$/, "ID")`, "http://jaeger.invalid/trace/ID")
-	want(`[...document.querySelectorAll(".series")].map((row) => row.dataset.key + " " + row.querySelector("b").innerText)`,
+	tab.Want(`document.querySelector("#planted, main img")`, "null")
+	tab.Want(`/^Next probe in (7|8|9|10|11|12) min/.test(document.querySelector("[role=timer]").innerText)`, "true")
+	tab.Want(`document.querySelector("samp ~ a").href.replace(/[0-9a-f]{32}$/, "ID")`, "http://jaeger.invalid/trace/ID")
+	tab.Want(`[...document.querySelectorAll(".series")].map((row) => row.dataset.key + " " + row.querySelector("b").innerText)`,
 		"admitted 2,parked 1,refused 1,failed 2")
 	tab.Resize(360, 740)
-	want(`document.documentElement.scrollWidth <= innerWidth`, "true")
+	tab.Want(`document.documentElement.scrollWidth <= innerWidth`, "true")
 
 	// A workload that sorts first overtakes the one in which the reader has focus and a selection.
 	tab.Eval(`document.querySelector("[data-action=pause]").focus()`)
@@ -107,17 +101,17 @@ func TestPage(t *testing.T) {
 	early.Labels["app"] = "early"
 	r.create(t.Context(), early).pod(t)
 	tab.Await(r.ns.Name + "/early")
-	want(`document.querySelector("article h2").innerText`, r.ns.Name+"/job")
+	tab.Want(`document.querySelector("article h2").innerText`, r.ns.Name+"/job")
 	operate(t, 0, "pause", "--admin", r.proxy.AdminURL, r.ns.Name+"/job")
 	operate(t, 0, "pause", "--admin", r.proxy.AdminURL, r.ns.Name+"/early")
 	tab.Await("2 of 2 workloads are held back")
-	want(`document.querySelector("article h2").innerText`, r.ns.Name+"/early")
-	want(`document.activeElement.ariaLabel`, "Resume "+r.ns.Name+"/job")
-	want(`getSelection()`, "OutOfcpu: "+markup+" (node node-7)")
+	tab.Want(`document.querySelector("article h2").innerText`, r.ns.Name+"/early")
+	tab.Want(`document.activeElement.ariaLabel`, "Resume "+r.ns.Name+"/job")
+	tab.Want(`getSelection()`, "OutOfcpu: "+markup+" (node node-7)")
 
-	tab.Click(`[aria-label="Resume ` + r.ns.Name + `/job"]`)
+	tab.Press(`[aria-label="Resume ` + r.ns.Name + `/job"]`)
 	tab.Await("Next probe in")
-	tab.Click(`[aria-label="Reset ` + r.ns.Name + `/job"]`)
+	tab.Press(`[aria-label="Reset ` + r.ns.Name + `/job"]`)
 	tab.Await("5 of 5 failures left")
 	tab.Await("Released from parking")
 	r.mustCreate(t, "after-reset")
@@ -136,14 +130,14 @@ func TestPage(t *testing.T) {
 	remote := ingress(t, r)
 	tab.Open(remote.URL + "/?filter=job")
 	tab.Await("Read-only view")
-	want(`/OutOfcpu|node-7|Reset|early/.test(document.body.innerHTML)`, "false")
+	tab.Want(`/OutOfcpu|node-7|Reset|early/.test(document.body.innerHTML)`, "false")
 	tab.Type("#token", "a guess")
 	tab.Click("#unlock button")
 	tab.Await("that is not the admin token")
 	tab.Type("#token", rmproxy.AdminToken)
 	tab.Click("#unlock button")
 	tab.Await("OutOfcpu")
-	tab.Click("[data-action=pause]")
+	tab.Press("[data-action=pause]")
 	tab.Await("Stopped until you resume it")
 	remote.Close()
 	tab.Await("The proxy does not answer")

@@ -39,7 +39,7 @@ func StartWebhook(tb testing.TB, ns *cluster.Namespace, flags ...string) *rmprox
 	if _, err := webhooks.Create(tb.Context(), &registrationv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: ns.Name},
 		Webhooks: []registrationv1.MutatingWebhook{{
-			Name:                    "inject.rmproxy.test",
+			Name:                    "inject.rmproxy.local",
 			ClientConfig:            registrationv1.WebhookClientConfig{URL: new("https://" + webhook.Address(tb, "webhook") + "/inject"), CABundle: cert.PEM},
 			NamespaceSelector:       &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: ns.Name}},
 			FailurePolicy:           new(registrationv1.Ignore),

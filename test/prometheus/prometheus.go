@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,6 +23,12 @@ rule_files: [%q]
 scrape_configs:
   - job_name: rmproxy
     static_configs: [{targets: [%q]}]
+%s`
+
+const apiServerTemplate = `    scheme: https
+    tls_config: {ca_file: %q}
+    authorization: {credentials: %q}
+    metric_relabel_configs: [{source_labels: [__name__], regex: apiserver_admission_webhook_.*, action: keep}]
 `
 
 // Prometheus is a running server.
@@ -31,12 +38,23 @@ type Prometheus struct{ url string }
 // Prometheus does not start if a rule or a template in them is wrong.
 func Start(tb testing.TB, target, rulesFile string) *Prometheus {
 	tb.Helper()
+	return start(tb, target, rulesFile, "")
+}
+
+// StartOnAPIServer is Start with an API server's URL for the target.
+func StartOnAPIServer(tb testing.TB, server, token, rulesFile string) *Prometheus {
+	tb.Helper()
+	return start(tb, strings.TrimPrefix(server, "https://"), rulesFile, fmt.Sprintf(apiServerTemplate, loopback.Cert(tb).CertFile, token))
+}
+
+func start(tb testing.TB, target, rulesFile, scraping string) *Prometheus {
+	tb.Helper()
 	path, dir, address := component.Prometheus.Path(tb), tb.TempDir(), loopback.Address()
 	rulesFile, err := filepath.Abs(rulesFile)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	suite.WriteFile(tb, filepath.Join(dir, "prometheus.yml"), fmt.Sprintf(configTemplate, rulesFile, target))
+	suite.WriteFile(tb, filepath.Join(dir, "prometheus.yml"), fmt.Sprintf(configTemplate, rulesFile, target, scraping))
 	server := process.StartFor(tb, process.Spec{Name: "prometheus", Dir: dir, Args: []string{path, "--web.listen-address=" + address}})
 	p := &Prometheus{"http://" + address}
 	await.For(tb, "Prometheus", 2*time.Minute, func() bool {

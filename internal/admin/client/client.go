@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/rmproxy/rmproxy/internal/admin"
@@ -23,6 +25,8 @@ const (
 	// clockTolerance is what the Date header's whole seconds and a slow answer can explain.
 	clockTolerance = 2 * time.Second
 )
+
+const undecided = "It may have taken effect, or may yet: `rmproxy status` shows the state"
 
 // A Client talks to one proxy, and words its answers for a terminal.
 type Client struct {
@@ -89,7 +93,12 @@ func (c *Client) Act(ctx context.Context, out io.Writer, workload, action string
 	if namespace == "" || name == "" {
 		return fmt.Errorf("a workload is named NAMESPACE/NAME, not %q; `rmproxy status` lists them", workload)
 	}
+	var sent, answered atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }, GotFirstResponseByte: func() { answered.Store(true) }})
 	status, now, err := call[admin.Workload](ctx, c, http.MethodPost, "/"+url.PathEscape(namespace)+"/"+url.PathEscape(name)+"/"+action)
+	if err != nil && sent.Load() && !answered.Load() {
+		return fmt.Errorf("the %s of %s was sent, and no answer came\n%s", action, printable(workload), undecided)
+	}
 	if err != nil {
 		return err
 	}
@@ -108,7 +117,7 @@ func call[T admin.Workloads | admin.Workload](ctx context.Context, c *Client, me
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return answer, now, fmt.Errorf("no answer from %s: %s\nIs the proxy running? --admin or $RMPROXY_ADMIN names its admin listener",
+		return answer, now, fmt.Errorf("no answer from %s: %s\nIs the proxy running? --admin or $RMPROXY_ADMIN names its admin listener, and -A finds those of a cluster",
 			c.base, printable(errors.Unwrap(err).Error()))
 	}
 	defer response.Body.Close()

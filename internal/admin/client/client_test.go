@@ -75,8 +75,8 @@ func TestTable(t *testing.T) {
 WORKLOAD   STATE                NEXT TRY     PARKED  ADMITTED  REFUSED  HUNG UP  FAILED  BUDGET LEFT  AT FAULT  LAST FAILURE
 d/spent    exhausted            after reset  0       0         0        0        3       0 of 3       -         Error
 c/down     open (cooling down)  in 8s        0       0         90       2        5       -            template  OOMKilled
-b/capped   closed (admitting)   6 in line    6       0         0        0        0       -            -         -
 b/busy     closed (admitting)   4 in line    0       0         0        0        0       -            -         -
+b/capped   closed (admitting)   6 in line    6       0         0        0        0       -            -         -
 a/steered  closed (admitting)   any time     0       0         0        0        0       -            node      -
 a/fine     closed (admitting)   any time     0       12        0        0        0       -            -         -
 `
@@ -94,6 +94,7 @@ func TestPortrait(t *testing.T) {
 	list.Workloads[0].AtCreate = true
 	const want = `Workload:      a/b
 State:         open (cooling down)
+Held since:    -
 Next try:      when a dry run passes
 At fault:      the API server, which answers creates with an error or not at all
 Barred nodes:  n1, n2

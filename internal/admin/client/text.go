@@ -24,15 +24,10 @@ func table(statuses []admin.Workload, now time.Time) string {
 	if len(statuses) == 0 {
 		return "No workloads yet: no job has asked for a worker through this proxy.\n"
 	}
-	slices.SortStableFunc(statuses, func(a, b admin.Workload) int {
-		return cmp.Or(admin.ByUrgency(a.State, b.State), b.Waiting+b.Parked-a.Waiting-a.Parked, cmp.Compare(b.AtFault, a.AtFault))
-	})
+	slices.SortStableFunc(statuses, admin.ByUrgency)
 	rows := [][]string{{"WORKLOAD", "STATE", "NEXT TRY", "PARKED", "ADMITTED", "REFUSED", "HUNG UP", "FAILED", "BUDGET LEFT", "AT FAULT", "LAST FAILURE"}}
 	for _, s := range statuses {
-		cause := cmp.Or(s.LastFailure, "-")
-		if runes := []rune(cause); len(runes) > maxCauseWidth {
-			cause = string(runes[:maxCauseWidth-3]) + "..."
-		}
+		cause := clip(cmp.Or(s.LastFailure, "-"), maxCauseWidth)
 		rows = append(rows, []string{
 			s.Name, state(s), nextTry(s, now), strconv.Itoa(s.Parked), strconv.Itoa(s.Admitted), strconv.Itoa(s.Refused),
 			strconv.Itoa(s.Abandoned), strconv.Itoa(s.Failed), budget(s), cmp.Or(s.AtFault, "-"), cause,
@@ -41,11 +36,22 @@ func table(statuses []admin.Workload, now time.Time) string {
 	return columns(rows)
 }
 
+// clip keeps both ends of a long text, since the root of a chain of errors comes last.
+func clip(text string, width int) string {
+	const mark = " [...] "
+	runes, half := []rune(text), (width-len(mark))/2
+	if len(runes) <= width {
+		return text
+	}
+	return string(runes[:half]) + mark + string(runes[len(runes)-half:])
+}
+
 // portrait tells all about one workload.
 func portrait(s admin.Workload, now time.Time) string {
 	return columns([][]string{
 		{"Workload:", s.Name},
 		{"State:", state(s)},
+		{"Held since:", heldSince(s, now)},
 		{"Next try:", nextTry(s, now)},
 		{"At fault:", cmp.Or(s.Fault(), "-")},
 		{"Barred nodes:", cmp.Or(strings.Join(s.BarredNodes, ", "), "-")},
@@ -81,6 +87,20 @@ func state(s admin.Workload) string {
 	}
 }
 
+func heldFor(s admin.Workload, now time.Time) string {
+	if s.HeldSince.IsZero() {
+		return "-"
+	}
+	return max(now.Sub(s.HeldSince), 0).Truncate(time.Second).String()
+}
+
+func heldSince(s admin.Workload, now time.Time) string {
+	if s.HeldSince.IsZero() {
+		return "-"
+	}
+	return fmt.Sprintf("%s (%s)", s.HeldSince.In(now.Location()).Format(time.DateTime+" MST"), heldFor(s, now))
+}
+
 func nextTry(s admin.Workload, now time.Time) string {
 	switch {
 	case s.State == breaker.Open && s.AtCreate:
@@ -91,6 +111,8 @@ func nextTry(s admin.Workload, now time.Time) string {
 		return "probing now"
 	case s.State == breaker.Exhausted:
 		return "after reset"
+	case s.AfterResume == breaker.Exhausted:
+		return "after reset and resume"
 	case s.State == breaker.Paused:
 		return "after resume"
 	case s.Waiting+s.Parked > 0:
@@ -121,7 +143,7 @@ func columns(rows [][]string) string {
 }
 
 // indented is JSON that is safe for a terminal: the encoder lets DEL and C1 controls through.
-func indented(list admin.Workloads) (string, error) {
+func indented[T admin.Workloads | admin.Survey](list T) (string, error) {
 	encoded, err := json.MarshalIndent(list, "", "  ")
 	var b strings.Builder
 	for line := range strings.SplitSeq(string(encoded), "\n") {

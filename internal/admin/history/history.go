@@ -26,11 +26,19 @@ func (r *Recorder) Decided(ruling admission.Ruling) {
 	r.update(ruling.Workload, func(rec *record) { rec.decided(ruling) })
 }
 
-// Judged records a failure, and passes over other outcomes.
+// Judged records a failure, or that a node starts workers again.
 func (r *Recorder) Judged(j admission.Judgement) {
-	if j.Verdict == breaker.Failed {
+	switch {
+	case j.Verdict == breaker.Failed:
 		r.update(j.Workload, func(rec *record) { rec.failed(j) })
+	case (j.Verdict == breaker.Started || j.Verdict == breaker.TakenBack) && j.Node != "":
+		r.update(j.Workload, func(rec *record) { rec.startedOn(j.Node) })
 	}
+}
+
+// ResetInPause records a reset that the state does not show.
+func (r *Recorder) ResetInPause(workload string) {
+	r.Changed(workload, breaker.Change{From: breaker.Paused, To: breaker.Paused, Cause: "reset by request"})
 }
 
 // Changed records a change of state.
@@ -55,14 +63,14 @@ func (r *Recorder) Read(workload string) Report {
 	return Report{}
 }
 
-// Limit returns the rule of a limiter that refused the workload a moment ago, or "".
-func (r *Recorder) Limit(workload string) string {
+// Outline is cheap enough to ask of every workload.
+func (r *Recorder) Outline(workload string) Outline {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if rec, ok := r.records[workload]; ok && time.Since(rec.limitedAt) < limitLasts {
-		return rec.limit
+	if rec, ok := r.records[workload]; ok {
+		return rec.outline()
 	}
-	return ""
+	return Outline{}
 }
 
 func (r *Recorder) update(workload string, edit func(*record)) {

@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,7 +23,7 @@ func fail(r *Recorder, cause, node string) {
 
 func want[T Chart | []Entry | []Node](t *testing.T, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Entry{}, "At")); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Entry{}, "First", "At")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -62,8 +63,45 @@ func TestRunsAreFolded(t *testing.T) {
 	want(t, r.Read(job).Failures, []Entry{{ID: 2, Count: 2, Text: "OOMKilled", Node: "b"}, {ID: 1, Count: 1, Text: "OOMKilled", Node: "a"}})
 	want(t, r.Read(job).Decisions, []Entry{
 		{ID: 5, Count: 1, Decision: admission.CoolingDown, Text: "in 7s", Observed: true},
-		{ID: 4, Count: 3, Decision: admission.CoolingDown, Text: "in 8s", Trace: trace.TraceID{1}},
-		{ID: 3, Count: 1, State: breaker.Open, Text: "OOMKilled"},
+		{ID: 4, Count: 3, Decision: admission.CoolingDown, Text: "in 8s", Trace: trace.TraceID{1}.String()},
+	})
+}
+
+func TestNoFloodHidesTheStoryOfAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, state, began := new(Recorder), breaker.Closed, time.Now()
+		move := func(to breaker.State) {
+			r.Changed(job, breaker.Change{From: state, To: to})
+			state = to
+			for range 20 {
+				r.Decided(admission.Ruling{Workload: job, Decision: admission.Admitted, Count: 1})
+				r.Decided(admission.Ruling{Workload: job, Decision: admission.CoolingDown, Count: 1})
+			}
+			time.Sleep(time.Minute)
+		}
+		move(breaker.Open)
+		for range 100 {
+			move(breaker.Recovering)
+			move(breaker.Open)
+		}
+		move(breaker.Paused)
+		if since := r.Outline(job).HeldSince; !since.Equal(began) {
+			t.Errorf("held since %v, want %v", since, began)
+		}
+		move(breaker.Recovering)
+		move(breaker.Closed)
+
+		var story []string
+		report := r.Read(job)
+		for _, e := range slices.Concat(report.Changes, report.Decisions) {
+			story = append(story, fmt.Sprintf("%s%s x%d, %v to %v", e.State, e.Decision, e.Count, e.First.Sub(began).Minutes(), e.At.Sub(began).Minutes()))
+		}
+		if diff := cmp.Diff([]string{
+			"closed x1, 203 to 203", "recovering x1, 202 to 202", "paused x1, 201 to 201", "open x100, 1 to 200", "open x1, 0 to 0",
+			"cooling-down x20, 203 to 203", "admitted x20, 203 to 203", "cooling-down x4060, 0 to 202", "admitted x4060, 0 to 202",
+		}, story); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
 	})
 }
 
@@ -84,14 +122,21 @@ func TestNodesAreThoseOfTheLatestOutage(t *testing.T) {
 			fail(r, "Error", node)
 		}
 		r.Changed(job, breaker.Change{To: breaker.Open})
-		time.Sleep(2 * outageGap) // a long cool-down is no calm
+		time.Sleep(2 * calm) // a long cool-down is no calm
 		fail(r, "Error", "c")
 		want(t, r.Read(job).Nodes, []Node{{"b", 2}, {"a", 1}, {"c", 1}})
 
-		r.Changed(job, breaker.Change{To: breaker.Closed})
-		time.Sleep(2 * outageGap)
+		r.Judged(admission.Judgement{Workload: job, Verdict: breaker.Started, Node: "b"})
+		r.Judged(admission.Judgement{Workload: job, Verdict: breaker.TakenBack, Node: "c"})
+		want(t, r.Read(job).Nodes, []Node{{"a", 1}})
+		fail(r, "Error", "b") // it ran, and crashed
+		want(t, r.Read(job).Nodes, []Node{{"b", 3}, {"a", 1}})
+
+		r.Changed(job, breaker.Change{From: breaker.Recovering, To: breaker.Closed})
 		fail(r, "Error", "d")
 		want(t, r.Read(job).Nodes, []Node{{"d", 1}})
+		time.Sleep(2 * calm)
+		want(t, r.Read(job).Nodes, nil)
 	})
 }
 
@@ -102,9 +147,9 @@ func TestLimitLapses(t *testing.T) {
 		for _, decision := range []admission.Decision{admission.Paused, admission.Parked, admission.Abandoned} {
 			r.Decided(admission.Ruling{Workload: job, Decision: decision, Count: 1, Rule: "no limit"})
 		}
-		before := r.Limit(job)
+		before := r.Outline(job).Limit
 		time.Sleep(limitLasts)
-		if after := r.Limit(job); before != "the rate" || after != "" {
+		if after := r.Outline(job).Limit; before != "the rate" || after != "" {
 			t.Errorf("the limit was %q and then %q, want the rate and then none", before, after)
 		}
 	})
@@ -125,9 +170,9 @@ func TestBounds(t *testing.T) {
 		if rec == nil {
 			t.Fatal("healthy workloads pushed out the one that is held back")
 		}
-		got := [...]int{len(r.records), len(rec.series), len(rec.decisions), len(rec.failures), len(rec.nodes)}
-		if want := [...]int{maxRecords, maxSteps, maxEntries, maxEntries, maxNodes}; got != want {
-			t.Errorf("records, buckets, decisions, failures and nodes = %v, want %v", got, want)
+		got := [...]int{len(r.records), len(rec.series), len(rec.changes), len(rec.failures), len(rec.nodes)}
+		if want := [...]int{maxRecords, maxSteps, maxChanges, maxEntries, maxNodes}; got != want {
+			t.Errorf("records, buckets, changes, failures and nodes = %v, want %v", got, want)
 		}
 		if r.Forgotten(job); r.records[job] != nil {
 			t.Error("a forgotten workload is still on record")

@@ -2,70 +2,101 @@
 
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
-import { clock, count, duration, number } from "./format.js";
+import { clock, count, duration, number, stateWords } from "./format.js";
+import { past } from "./past.js";
 
-/** @import { Card, Entry, View } from "./api.js" */
+/** @import { Card, View } from "./api.js" */
 
-export const stateWords = {
-  closed: "Admitting",
-  limited: "At a limit",
-  releasing: "Releasing",
-  open: "Cooling down",
-  recovering: "Probing",
-  exhausted: "Budget spent",
-  paused: "Paused",
-};
+/** Two proxies may have a workload of one name. */
+export const keyOf = (/** @type {Card} */ card) => `${card.name} ${card.pod ?? ""}`;
+
+/** @param {string} name */
+export const linkTo = (name) => h("a.local", { href: `?${new URLSearchParams({ workload: name })}`, "data-key": name }, name);
 
 /**
  * @param {Card} card
  * @param {View} view
- * @param {number} now The proxy's time.
+ * @param {number} now The proxy's time, which stands still while it does not answer.
+ * @param {boolean} stale
  */
-export function workload(card, view, now) {
+export function workload(card, view, now, stale) {
   const state = card.limited ? "limited" : card.state === "closed" && card.parked > 0 ? "releasing" : card.state;
-  const held = state !== "closed";
-  return h(`article.card.${state}`, { "data-key": card.name, "aria-label": card.name },
-    h("header", {},
-      h("h2", {}, card.name),
-      h("span.state", { title: `state: ${card.state}` }, stateWords[state], view.observing && held && " (not enforced)"),
-      view.trusted && actions(card)),
+  const known = Object.hasOwn(stateWords, state); // a later release may have more
+  const header = h("header", {},
+    h("h2", {}, linkTo(card.name)),
+    h("span.state", { title: `state: ${card.state}` }, known ? stateWords[state] : state,
+      card.after_resume === "exhausted" && ", budget spent", card.observing && state !== "closed" && " (not enforced)"),
+    card.pod && h("span.pod", { title: "The pod of its proxy" }, card.pod),
+    view.trusted && actions(card));
+  const frame = (/** @type {(Element | false | undefined)[]} */ ...parts) =>
+    h(`article.card.${known ? state : "open"}${card.chart ? "" : ".brief"}`, { "data-key": keyOf(card), "aria-label": card.name, tabindex: -1 }, ...parts);
+  if (!card.chart && state === "closed" && !card.at_fault && !view.workload) return frame(header);
+
+  return frame(header,
     h("div.story", {},
-      h("p.next", {}, ...outlook(card, now)),
+      h("p.next", {}, ...outlook(card, now, stale)),
       card.parked > 0 && h("p.parked", {},
         h("b", {}, `${count(card.parked, "pod")} parked now:`), " created, and kept from starting until released."),
       card.fault && h("p.fault", {}, h("span.label", {}, "At fault is "), `${card.fault}.`),
-      card.last_failure && h("p.cause", {}, h("span.label", {}, "Last failure "), h("samp", {}, card.last_failure)),
-      facts(card, now)),
-    chart(card, view),
-    view.trusted && details(card, view, now));
+      cause(card),
+      facts(card, now),
+      nodes("barred", "Barred nodes", card.barred_nodes?.map((name) => h("li", { "data-key": name }, name))),
+      nodes("failing", "Failing nodes", card.nodes?.map(({ name, failed }) => h("li", { "data-key": name }, `${name} `, h("b", {}, `×${number(failed)}`))))),
+    card.chart && chart(card, card.chart, view),
+    card.chart && view.trusted && past(card, view, now));
 }
+
+const afterResume = {
+  closed: "Workers that run are left alone.",
+  open: "Its starts fail too, so after a resume it will be cooling down.",
+  recovering: "Its starts have failed too, so after a resume a probe goes first.",
+};
 
 /**
  * When the workload will try again.
  * @param {Card} card
  * @param {number} now
+ * @param {boolean} stale
  */
-function outlook(card, now) {
-  /** @type {(lead: string, rest: string) => Element[]} */
-  const say = (lead, rest) => [h("strong", { role: card.state === "open" && !card.at_create && "timer" }, lead), h("span", {}, ` ${rest}`)];
+function outlook(card, now, stale) {
+  /** @type {(lead: string, rest: string, role?: string) => Element[]} */
+  const say = (lead, rest, role) => [h("strong", { role }, lead), h("span", {}, ` ${rest}`)];
+  const spent = `budget of ${count(card.budget, "failed start")} is spent. Fix the cause first.`;
   switch (card.state) {
     case "open": {
       if (card.at_create) return say("Waiting for a dry run to pass", "While a create waits, one is tried every second or two.");
+      const why = "Its workers fail to start, so none is admitted until then.";
+      if (stale && card.next_probe) return say(`A probe was planned for ${clock(card.next_probe, now)}`, why);
       const seconds = (Date.parse(card.next_probe ?? "") - now) / 1000;
-      return say(seconds > 0 ? `Next probe in ${duration(seconds)}` : "Next probe is due", "Its workers fail to start, so none is admitted until then.");
+      return say(seconds > 0 ? `Next probe in ${duration(seconds)}` : "Next probe is due", why, "timer");
     }
     case "recovering":
       return say("Trying again now", "One worker goes first, and more follow as each proves that it can run.");
     case "exhausted":
-      return say("Stopped until you reset it", `Its budget of ${count(card.budget, "failed start")} is spent. Fix the cause first.`);
+      return say("Stopped until you reset it", `Its ${spent}`);
     case "paused":
-      return say("Stopped until you resume it", "An operator paused it. Workers that run are left alone.");
+      if (card.after_resume === "exhausted") return say("Stopped until you reset and resume it", `An operator paused it, and its ${spent}`);
+      return say("Stopped until you resume it", `An operator paused it. ${afterResume[card.after_resume ?? "closed"] ?? ""}`);
     case "closed":
       if (card.limited) return say("Starts go as the limit allows", card.limit ?? "They wait in line, and none has been refused lately.");
       if (card.parked > 0) return say("Parked pods go in turn", "They are released as fast as the rate allows.");
       if (card.at_fault === "node") return say("Steering round a bad node", "New workers keep off it, and nothing is held back.");
       return [h("span", {}, "Nothing is held back.")];
+    default:
+      return [];
   }
+}
+
+/** @param {Card} card */
+function cause({ last_failure, detail, log_tail, log_of, hint }) {
+  return last_failure && h("div.cause", {},
+    h("span.label", {}, "Last failure "),
+    h("samp.text", {}, last_failure),
+    detail && h("samp.detail", {}, detail),
+    log_tail && h("span.label", {}, `Last lines of ${log_of ?? "its log"} `),
+    // Reversed, so that a long one shows its end first.
+    log_tail && h("div.tail", { tabindex: 0, role: "region", "aria-label": "The end of the log" }, h("samp", {}, log_tail)),
+    hint && h("p.hint.soft", {}, hint));
 }
 
 /**
@@ -76,78 +107,34 @@ function facts(card, now) {
   /** @type {(n: number, what: string) => Element | false} */
   const fact = (n, what) => n > 0 && h("li", { "data-key": what }, h("b", {}, number(n)), ` ${what}`);
   return h("ul.facts", {},
+    card.held_since && h("li.since", {}, "Held since ", h("b", {}, clock(card.held_since, now)),
+      ` (${duration(Math.max(now - Date.parse(card.held_since), 0) / 1000)})`),
     card.budget > 0 && h("li.budget", {},
       h("meter", { max: card.budget, value: card.budget_left, "aria-label": "Budget left" }),
       h("b", {}, `${number(card.budget_left)} of ${number(card.budget)}`), " failures left"),
-    card.held_since && h("li.since", {}, "Failing since ", h("b", {}, clock(card.held_since, now))),
     fact(card.started, "started"), fact(card.running, "running"), fact(card.starting, "starting"),
     fact(card.waiting, "waiting in line"), fact(card.collapsed, "collapsed"));
+}
+
+/**
+ * @param {string} kind
+ * @param {string} label
+ * @param {Element[]} [items]
+ */
+function nodes(kind, label, items) {
+  return items && h(`div.nodes.${kind}-nodes`, { "data-key": kind }, h("span.label", {}, label), h("ul", {}, ...items));
 }
 
 /** @param {Card} card */
 function actions(card) {
   /** @type {(action: string, label: string, title: string, needed: boolean) => Element} */
   const button = (action, label, title, needed) =>
-    h(needed ? "button.act.primary" : "button.act", { "data-action": action, value: card.name, title, "aria-label": `${label} ${card.name}` }, label);
+    h(needed ? "button.act.primary" : "button.act",
+      { "data-action": action, "data-pod": card.pod, value: card.name, title, "aria-label": `${label} ${card.name}` }, label);
+  const spent = (card.after_resume ?? card.state) === "exhausted";
   return h("div.actions", {},
-    button("reset", "Reset", "End the cool-down and refill the budget", card.state === "exhausted"),
+    button("reset", "Reset", "End the cool-down and refill the budget", spent),
     card.state === "paused"
-      ? button("resume", "Resume", "End the pause", true)
+      ? button("resume", "Resume", "End the pause", !spent)
       : button("pause", "Pause", "Admit nothing until it is resumed", false));
-}
-
-/**
- * @param {Card} card
- * @param {View} view
- * @param {number} now
- */
-function details(card, view, now) {
-  /** @type {(title: string, entries: Entry[] | undefined, words: (entry: Entry) => Element) => Element} */
-  const log = (title, entries, words) =>
-    h("section", {}, h("h3", {}, title), entries
-      ? h("ol.log", {}, ...entries.map((entry) => h("li", { "data-key": entry.id },
-        h("time", { datetime: entry.at }, clock(entry.at, now)),
-        words(entry),
-        h("span.times", {}, entry.count > 1 && `×${number(entry.count)}`),
-        entry.trace && traceLink(entry.trace, view))))
-      : h("p.soft", {}, "None on record."));
-
-  return h("footer", {},
-    card.barred_nodes && h("div.nodes.barred", { "data-key": "barred" },
-      h("span.label", {}, "Barred nodes"),
-      h("ul", {}, ...card.barred_nodes.map((name) => h("li", { "data-key": name }, name)))),
-    card.nodes && h("div.nodes", {},
-      h("span.label", {}, card.state === "closed" ? "Last failed on" : "Failing nodes"),
-      h("ul", {}, ...card.nodes.map((node) => h("li", { "data-key": node.name }, `${node.name} `, h("b", {}, `×${number(node.failed)}`))))),
-    // Unfolded where it pushes no other trouble out of sight.
-    h("details", { open: view.matching === 1 || (view.held === 1 && card.state !== "closed") },
-      h("summary", {}, "Recent decisions and failures"),
-      h("div.logs", {}, log("Decisions", card.decisions, decision), log("Failures", card.failures, failure))));
-}
-
-/** @param {Entry} entry */
-function decision(entry) {
-  /** @type {(kind: string, lead: string) => Element} */
-  const say = (kind, lead) => h(`span.what.${kind}`, {}, h("b", {}, lead), entry.text && ` ${entry.text}`);
-  if (entry.state) return say("change", `→ ${stateWords[entry.state]}:`);
-  if (entry.decision === "admitted") return say("admitted", entry.released ? "Released from parking" : "Admitted");
-  if (entry.decision === "parked") return say("parked", "Parked:");
-  if (entry.decision === "abandoned") return say("abandoned", "Abandoned:");
-  if (entry.decision === "collapsed") return say("change", "Shared a duplicate's answer");
-  return say("refused", `${entry.observed ? "Would have refused" : "Refused"} (${entry.decision}):`);
-}
-
-/** @param {Entry} entry */
-function failure({ text = "", node }) {
-  return h("samp.what", {}, text, node && !text.includes(node) && ` (node ${node})`);
-}
-
-/**
- * @param {string} id
- * @param {View} view
- */
-function traceLink(id, view) {
-  return view.trace_ui
-    ? h("a.trace", { href: `${view.trace_ui}/trace/${id}`, target: "_blank", rel: "noreferrer", "aria-label": `Trace ${id.slice(0, 7)} in Jaeger` }, "trace ↗")
-    : h("span.trace-id", {}, "trace ", h("code", {}, id));
 }

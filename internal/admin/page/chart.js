@@ -4,18 +4,19 @@
 import { h } from "./dom.js";
 import { duration, number } from "./format.js";
 
-/** @import { Card, View } from "./api.js" */
+/** @import { Card, Chart, View } from "./api.js" */
 
 const spansInMinutes = [2, 5, 10, 15];
 const height = 20;
 
 /**
  * @param {Card} card
+ * @param {Chart} counts
  * @param {View} view
  */
-export function chart(card, view) {
+export function chart(card, counts, view) {
   const step = view.step_seconds;
-  const known = (card.chart.admitted?.length ?? 0) * step;
+  const known = (counts.admitted?.length ?? 0) * step;
   const span = spansInMinutes.map((minutes) => minutes * 60).find((seconds) => seconds >= known) ?? known;
 
   /**
@@ -24,7 +25,7 @@ export function chart(card, view) {
    * @param {number} total
    */
   const row = (kind, label, total) => {
-    const values = card.chart[kind] ?? [];
+    const values = counts[kind] ?? [];
     const peak = Math.max(0, ...values);
     const sum = values.reduce((a, b) => a + b, 0);
     const first = span / step - values.length;
@@ -41,8 +42,8 @@ export function chart(card, view) {
 
   return h("div.chart", {},
     row("admitted", "Admitted", card.admitted),
-    card.chart.parked_in_all > 0 && row("parked", "Parked", card.chart.parked_in_all),
-    row("refused", view.observing ? "Would have refused" : "Refused", card.refused),
+    counts.parked_in_all > 0 && row("parked", "Parked", counts.parked_in_all),
+    row("refused", card.observing ? "Would have refused" : "Refused", card.refused),
     card.abandoned > 0 && row("abandoned", "Hung up", card.abandoned),
     row("failed", "Failed", card.failed),
     h("div.axis", { "aria-hidden": "true" }, h("span", {}, `${duration(span)} ago`), h("span", {}, "now")),

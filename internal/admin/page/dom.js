@@ -26,8 +26,9 @@ export function h(selector, attributes = {}, ...children) {
 }
 
 /**
- * Makes an element's children like these, by the fewest changes. What has the focus is never
- * moved, and what is selected is never changed. Siblings that change places need a data-key.
+ * Makes an element's children like these, by the fewest changes. What has the focus or is
+ * selected is never moved, and a quotation that is selected stays as it is. Siblings that change
+ * places need a data-key.
  * @param {Element} parent
  * @param {...Child} children
  */
@@ -39,7 +40,7 @@ export function patch(parent, ...children) {
     return node ? update(node, wanted) : wanted;
   });
   for (const node of old.values()) {
-    if (!isSelected(node)) parent.removeChild(node);
+    if (!isBeingCopied(node)) parent.removeChild(node);
   }
   let cursor = parent.firstChild;
   for (const node of next) {
@@ -62,7 +63,7 @@ function update(node, wanted) {
       else node.setAttribute(name, value);
     }
     patch(node, ...wanted.childNodes);
-  } else if (node.nodeValue !== wanted.nodeValue && !isSelected(node)) {
+  } else if (node.nodeValue !== wanted.nodeValue && !isBeingCopied(node)) {
     node.nodeValue = wanted.nodeValue;
   }
   return node;
@@ -87,6 +88,14 @@ function byIdentity(list) {
 /** @param {Child[]} children */
 function nodes(children) {
   return children.flatMap((child) => (child ? [typeof child === "string" ? new Text(child) : child] : []));
+}
+
+/**
+ * Only other programs' words and the past may stand still. A state or a button's label never does.
+ * @param {Node} node
+ */
+function isBeingCopied(node) {
+  return Boolean(node.parentElement?.closest("samp, .log")) && isSelected(node);
 }
 
 /** @param {Node} node */

@@ -1,14 +1,15 @@
-// Keeps the page up to date, and acts on what its reader does.
+// Keeps the page up to date, and passes on what its reader does.
 
-import { act, fetchView, setToken, TokenError } from "./api.js";
-import { stateWords, workload } from "./card.js";
+import { AnswerError, fetchView, setToken, TokenError } from "./api.js";
+import { linkTo, workload } from "./card.js";
 import { h, patch } from "./dom.js";
 import { clock, count, number } from "./format.js";
+import { press } from "./orders.js";
+import { inSteadyOrder, steadily } from "./steady.js";
 
-/** @import { Card, Notice, View } from "./api.js" */
+/** @import { Group, Notice, View } from "./api.js" */
 
 const pollMillis = 1000;
-const toastMillis = 8000;
 
 const byID = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const filter = /** @type {HTMLInputElement} */ (byID("filter"));
@@ -17,51 +18,57 @@ const list = byID("workloads");
 
 /** @type {View | undefined} */
 let view;
-let receivedAt = 0; // on the monotonic clock: the browser's own time is never used
-let lost = false;
+/** @type {Error | undefined} Why the view is stale. */
+let lost;
 let latestRequest = 0;
 let pollTimer = 0;
-let toastTimer = 0;
 
 async function refresh() {
   clearTimeout(pollTimer);
   const request = ++latestRequest;
-  const answer = await fetchView(filter.value.trim()).catch((/** @type {Error} */ error) => error);
+  const answer = await fetchView(location.search).catch((/** @type {Error} */ error) => error);
   if (request !== latestRequest) return;
   pollTimer = setTimeout(refresh, pollMillis);
   if (answer instanceof TokenError) {
     patch(byID("token-error"), `Not accepted: ${answer.message}.`);
   } else if (answer instanceof Error) {
-    lost = true;
+    lost = answer;
   } else {
-    [view, receivedAt, lost] = [answer, performance.now(), false];
+    [view, lost] = [answer, undefined];
   }
-  render();
+  steadily(render);
 }
 
 function render() {
-  const now = view ? Date.parse(view.now) + performance.now() - receivedAt : 0;
-  const notices = [...(view?.notices ?? [])];
-  if (lost) {
-    const age = view ? `This is how things stood at ${clock(view.now, now)}. ` : "";
-    notices.unshift({ warning: true, title: "The proxy does not answer.", text: `${age}The page keeps trying.` });
-  }
-  document.body.classList.toggle("lost", lost);
+  document.body.classList.toggle("lost", Boolean(lost));
   patch(byID("pulse"), lost ? "Disconnected" : "Live");
-  patch(byID("banners"), ...notices.map(banner));
+  patch(byID("stale"), lost && banner(staleness(lost)));
   if (!view) return;
 
-  const shown = view;
-  const cards = steady(view.cards ?? []);
-  document.title = lost ? "Disconnected · rmproxy" : view.held ? `(${view.held}) held back · rmproxy` : "rmproxy";
+  // The browser's own clock is never used.
+  const [shown, now] = [view, Date.parse(view.now)];
+  const cards = inSteadyOrder(view.cards ?? []);
+  document.title = [lost ? "Disconnected" : view.workload ?? (view.held > 0 && `(${view.held}) held back`), "rmproxy"].filter(Boolean).join(" · ");
+  patch(byID("scope"), view.scope);
   patch(byID("summary"), summary(view));
-  patch(list, ...cards.map((card) => workload(card, shown, now)));
-  patch(byID("more"), view.matching > cards.length
-    ? `These are the first ${cards.length} of ${number(view.matching)}. Filter by name to see the others.`
-    : view.total > 0 && view.matching === 0 && "No workload has that in its name.");
-  byID("empty").hidden = view.total > 0;
+  patch(byID("banners"), ...(view.notices ?? []).map(banner));
+  patch(byID("groups"), ...(view.groups ?? []).filter((g) => !shown.workload || g.workloads.includes(shown.workload)).map(group));
+  patch(list, ...cards.map((card) => workload(card, shown, now, Boolean(lost))));
+  patch(byID("more"), remainder(view, cards.length));
+  byID("all").hidden = !view.workload;
+  byID("empty").hidden = view.total > 0 || Boolean(view.scope || view.workload);
   byID("unlock").hidden = view.trusted || !view.takes_token;
-  filter.hidden = view.total < 2 && !filter.value && document.activeElement !== filter;
+  filter.hidden = Boolean(view.workload) || (view.total < 2 && !filter.value && document.activeElement !== filter);
+}
+
+/**
+ * @param {Error} error
+ * @returns {Notice}
+ */
+function staleness(error) {
+  const age = view ? `This is how things stood at ${clock(view.now, Date.parse(view.now))}. ` : "";
+  const title = view?.scope ? "The cluster cannot be read." : "The proxy does not answer.";
+  return { warning: true, title, text: `${age}The page keeps trying.`, detail: error instanceof AnswerError ? error.message : undefined };
 }
 
 /** @param {View} view */
@@ -71,36 +78,49 @@ function summary({ total, held, observing }) {
   return held ? `${number(held)} of ${count(total, "workload")} ${verb} held back` : `Nothing ${verb} held back`;
 }
 
+/**
+ * What the list leaves out.
+ * @param {View} view
+ * @param {number} shown
+ */
+function remainder({ total, matching, workload }, shown) {
+  if (matching > shown) return `These are the first ${shown} of ${number(matching)}. Filter by name to see the others.`;
+  if (matching === 0 && workload) return `No workload is named ${workload}.`;
+  return matching === 0 && total > 0 && "No workload has that in its name.";
+}
+
 /** @param {Notice} notice */
 function banner({ warning, title, text, detail }) {
   return h(warning ? "p.banner.warning" : "p.banner", { "data-key": title }, h("strong", {}, title), ` ${text}`, detail && h("samp", {}, detail));
 }
 
-/**
- * Keeps the present order while the pointer is on a button, lest a click land on another workload.
- * @param {Card[]} cards
- */
-function steady(cards) {
-  if (!matchMedia("(hover: hover)").matches || !list.querySelector(".actions:hover")) return cards;
-  const places = new Map([...list.children].map((element, i) => [element.getAttribute("data-key"), i]));
-  return cards.toSorted((a, b) => (places.get(a.name) ?? places.size) - (places.get(b.name) ?? places.size));
+/** @param {Group} group */
+function group({ kind, name, workloads }) {
+  return h("li.group", { "data-key": `${kind} ${name}` },
+    h("p", {}, h("strong", {}, `The same ${kind} for ${count(workloads.length, "workload")}: `), h("samp", {}, name)),
+    h("p.members", {}, ...workloads.map(linkTo)));
 }
 
-/** @param {string} text */
-function toast(text) {
-  clearTimeout(toastTimer);
-  patch(byID("toast"), text);
-  toastTimer = setTimeout(() => patch(byID("toast")), toastMillis);
-}
-
-list.addEventListener("click", async ({ target }) => {
-  if (!(target instanceof HTMLButtonElement) || !target.dataset.action) return;
-  const [name, action] = [target.value, target.dataset.action];
-  toast(await act(name, action).then(
-    ({ state }) => `${name} after ${action}: ${stateWords[state].toLowerCase()}.`,
-    (error) => `Could not ${action} ${name}: ${error.message}.`));
+function followAddress() {
+  filter.value = new URLSearchParams(location.search).get("filter") ?? "";
   refresh();
+}
+
+document.addEventListener("click", async (event) => {
+  const { target } = event;
+  if (target instanceof HTMLButtonElement && target.dataset.action) {
+    await press(target, event);
+    refresh();
+  } else if (target instanceof HTMLAnchorElement && target.matches(".local") && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) {
+    event.preventDefault(); // a new page would forget the token
+    history.pushState(null, "", target.href);
+    scrollTo(0, 0);
+    followAddress();
+  }
 });
+
+// A key that is held down would pause and resume by turns.
+list.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
 
 byID("unlock").addEventListener("submit", (event) => {
   event.preventDefault();
@@ -110,12 +130,12 @@ byID("unlock").addEventListener("submit", (event) => {
   refresh();
 });
 
-// The filter is kept in the address, so that an alert can link to one workload.
-filter.value = new URLSearchParams(location.search).get("filter") ?? "";
 filter.addEventListener("input", () => {
-  history.replaceState(null, "", filter.value ? `?${new URLSearchParams({ filter: filter.value })}` : location.pathname);
+  const text = filter.value.trim();
+  history.replaceState(null, "", text ? `?${new URLSearchParams({ filter: text })}` : location.pathname);
   refresh();
 });
 
+addEventListener("popstate", followAddress);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
-refresh();
+followAddress();

@@ -29,4 +29,6 @@ type Cause struct {
 	AtCreate bool
 	// Withdrawing says that the node has declared itself unfit, so that its scheduler will soon leave it alone.
 	Withdrawing bool
+	// Image and Quota name what other workloads may be failing for too, where the front can tell.
+	Image, Quota string
 }

@@ -40,5 +40,6 @@ func judgeRefusal(answer *proxy.Answer, sent *corev1.Pod) (event admission.Event
 		status.Message = "" // a complaint about a body that the proxy could not read may quote any part of it
 	}
 	event.Cause = blame.Cause{Reason: reason, Text: podwatch.Explain(reason, status.Message, sent), Suspects: front.SuspectsOf(answer.Status), AtCreate: true}
+	event.Cause.Quota = quotaOf(status.Message)
 	return event
 }

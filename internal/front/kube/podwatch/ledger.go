@@ -35,6 +35,9 @@ type sighting struct {
 func sight(pod *corev1.Pod, deleted, late bool) sighting {
 	s := sighting{uid: pod.UID, event: judgePod(pod, deleted, late), over: deleted || isOver(pod)}
 	s.event.Node, s.event.Task = pod.Spec.NodeName, s.event.Phase > admission.Running && manager.IsTask(pod)
+	if s.event.Cause.Reason != "" {
+		s.event.Cause.Image = failingImage(pod)
+	}
 	if owner := batch.Owner(pod); owner != nil {
 		s.job, s.event = owner.UID, withoutGrace(s.event)
 	}

@@ -1,0 +1,153 @@
+package client
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rmproxy/rmproxy/internal/admin"
+)
+
+// maxSurveyCauseWidth is generous, since this table is all that most readers will see.
+const maxSurveyCauseWidth = 200
+
+// PrintSurvey prints every workload of a cluster, or the named one. It fails if no proxy could be read.
+func PrintSurvey(out io.Writer, survey admin.Survey, workload string, asJSON bool) (err error) {
+	if workload != "" {
+		if survey.Workloads, err = named(survey, workload); err != nil {
+			return err
+		}
+		survey.Groups = slices.DeleteFunc(slices.Clone(survey.Groups), func(g admin.Group) bool { return !slices.Contains(g.Workloads, workload) })
+	}
+	var text string
+	switch now := time.Now(); {
+	case asJSON:
+		text, err = indented(survey)
+	case workload != "":
+		var portraits []string
+		for _, w := range survey.Workloads {
+			portraits = append(portraits, "At the proxy of pod "+printable(w.Pod)+observed(w)+":\n"+portrait(w.Workload, now))
+		}
+		text = strings.Join(portraits, "\n") + groups(survey) + gaps(survey)
+	default:
+		text = surveyTable(survey, now) + tally(survey) + groups(survey) + gaps(survey)
+	}
+	if err == nil {
+		_, err = io.WriteString(out, text)
+	}
+	if err == nil && survey.Proxies == 0 && len(survey.Unread) > 0 {
+		return errors.New("no proxy could be read")
+	}
+	return err
+}
+
+// ActOnSurvey gives an order at each pod that has the workload, and prints the states that follow.
+func ActOnSurvey(out io.Writer, survey admin.Survey, workload string, order func(pod string) (admin.Workload, error)) error {
+	found, err := named(survey, workload)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, w := range found {
+		switch now, err := order(w.Pod); {
+		case errors.Is(err, admin.ErrNotDone):
+			errs = append(errs, fmt.Errorf("pod %s: %s", w.Pod, printable(err.Error())))
+		case err != nil:
+			errs = append(errs, fmt.Errorf("pod %s: %s\n%s", w.Pod, printable(err.Error()), undecided))
+		default:
+			_, err = fmt.Fprintf(out, "%s is %s at pod %s; next try: %s\n", printable(workload), state(now), w.Pod, nextTry(now, time.Now()))
+			errs = append(errs, err)
+		}
+	}
+	if len(survey.Unread) > 0 {
+		_, err = fmt.Fprintf(out, "! Not asked: %s with a proxy that could not be read. `rmproxy status` lists them.\n", admin.Count(len(survey.Unread), "pod"))
+	}
+	return errors.Join(append(errs, err)...)
+}
+
+func named(survey admin.Survey, workload string) ([]admin.Found, error) {
+	found := slices.DeleteFunc(slices.Clone(survey.Workloads), func(w admin.Found) bool { return w.Name != workload })
+	if len(found) == 0 {
+		return nil, fmt.Errorf("no workload is named %q in %s; `rmproxy status -A` lists them all%s",
+			workload, survey.Scope, strings.TrimRight(gaps(admin.Survey{Unread: survey.Unread}), "\n"))
+	}
+	return found, nil
+}
+
+func surveyTable(survey admin.Survey, now time.Time) string {
+	if len(survey.Workloads) == 0 {
+		return ""
+	}
+	rows := [][]string{{"WORKLOAD", "POD", "STATE", "HELD FOR", "NEXT TRY", "RUNNING", "PARKED", "AT FAULT", "CAUSE"}}
+	for _, w := range survey.Workloads {
+		namespace, _, _ := strings.Cut(w.Name, "/")
+		rows = append(rows, []string{
+			w.Name, strings.TrimPrefix(w.Pod, namespace+"/"), state(w.Workload) + observed(w), heldFor(w.Workload, now), nextTry(w.Workload, now),
+			strconv.Itoa(w.Running), strconv.Itoa(w.Parked), cmp.Or(w.AtFault, "-"), clip(presentCause(w.Workload), maxSurveyCauseWidth),
+		})
+	}
+	return columns(rows) + "\n"
+}
+
+// presentCause leaves out a failure that is over, and did not lead to the pause that holds the workload now.
+func presentCause(w admin.Workload) string {
+	switch {
+	case w.Limited():
+		return cmp.Or(w.Limit, "the rate limit")
+	case w.AtFault != "" || w.Failing():
+		return cmp.Or(w.LastFailure, "-")
+	case w.AfterResume != "":
+		return "paused by an operator"
+	default:
+		return "-"
+	}
+}
+
+func observed(w admin.Found) string {
+	if w.Observing {
+		return ", not enforced"
+	}
+	return ""
+}
+
+// tally comes last with the names, since the top of a long table has left the screen.
+func tally(survey admin.Survey) string {
+	const maxNames = 10
+	var held []string
+	for _, w := range survey.Workloads {
+		if w.Held() && !w.Observing {
+			held = append(held, w.Name)
+		}
+	}
+	text := fmt.Sprintf("Held back: %d of %s, from %s with a proxy in %s",
+		len(held), admin.Count(len(survey.Workloads), "workload"), admin.Count(survey.Proxies, "pod"), survey.Scope)
+	if len(held) > 0 && len(held) <= maxNames {
+		text += ": " + strings.Join(held, ", ")
+	}
+	return printable(text) + "\n"
+}
+
+func groups(survey admin.Survey) string {
+	var b strings.Builder
+	for _, g := range survey.Groups {
+		b.WriteString(printable(fmt.Sprintf("The same %s, %s: %s", g.Kind, g.Name, strings.Join(g.Workloads, ", "))) + "\n")
+	}
+	return b.String()
+}
+
+func gaps(survey admin.Survey) string {
+	var b strings.Builder
+	for _, n := range survey.Notices(math.MaxInt) {
+		b.WriteString("\n! " + printable(strings.TrimSpace(n.Title+" "+n.Text)) + "\n")
+		for line := range strings.SplitSeq(n.Detail, "\n") {
+			b.WriteString("  " + printable(line) + "\n")
+		}
+	}
+	return b.String()
+}
