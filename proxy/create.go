@@ -101,7 +101,7 @@ func (p *Proxy) serveOnce(w http.ResponseWriter, r *http.Request, create Create,
 
 // abort ends the request of a caller who has left. Returning would send an empty 200.
 func abort(span trace.Span) {
-	markFailed(span, "caller_left", "")
+	markFailed(span, "caller_left")
 	span.End() // before the panic, which it would record
 	panic(http.ErrAbortHandler)
 }

@@ -49,9 +49,9 @@ func (p *Proxy) tracedSend(ctx context.Context, r *http.Request, body []byte) (*
 	span.SetAttributes(append(serverAttributes(p.upstream), semconv.HTTPRequestMethodKey.String(r.Method))...)
 	switch {
 	case errors.Is(err, ErrNotSent):
-		markFailed(span, "not_sent", err.Error())
+		markFailed(span, "not_sent")
 	case err != nil:
-		markFailed(span, "no_answer", err.Error())
+		markFailed(span, "no_answer")
 	default:
 		markStatus(span, answer.Status, http.StatusBadRequest)
 	}
@@ -70,11 +70,12 @@ func serverAttributes(upstream *url.URL) []attribute.KeyValue {
 func markStatus(span trace.Span, status, firstError int) {
 	span.SetAttributes(semconv.HTTPResponseStatusCode(status))
 	if status >= firstError {
-		markFailed(span, strconv.Itoa(status), "")
+		markFailed(span, strconv.Itoa(status))
 	}
 }
 
-func markFailed(span trace.Span, errorType, description string) {
+// markFailed gives no description, since a transport's error may quote what the upstream sent.
+func markFailed(span trace.Span, errorType string) {
 	span.SetAttributes(semconv.ErrorTypeKey.String(errorType))
-	span.SetStatus(codes.Error, description)
+	span.SetStatus(codes.Error, "")
 }

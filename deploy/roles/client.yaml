@@ -16,10 +16,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, list, watch]
-  # For rmproxy alone, and optional: to park pods, and to write Events.
+  # For rmproxy alone, and optional: to park pods, to write Events, and to look up why a pod failed.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]

@@ -24,10 +24,13 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, get, list, watch, update, patch, delete, deletecollection]
-  # For rmproxy alone, and optional: to park pods, and to write Events.
+  # For rmproxy alone, and optional: to park pods, to write Events, and to look up why a pod failed.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]

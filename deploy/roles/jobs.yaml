@@ -16,7 +16,7 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [create, get, list, watch, delete]
-  # For rmproxy: to follow the Jobs' pods, to resume parked Jobs, and to write Events.
+  # For rmproxy: to follow the Jobs' pods, to resume parked Jobs, to write Events, and to look up why a pod failed.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
@@ -25,4 +25,7 @@ rules:
     verbs: [patch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]

@@ -23,7 +23,10 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [list, delete, deletecollection]
-  # The only right that is for rmproxy alone. It is optional.
+  # For rmproxy alone, and optional: to write Events, and to look up why a pod failed.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]

@@ -8,7 +8,10 @@ import (
 )
 
 // A Workload is one entry of GET /api/v1/workloads, and the answer to a change.
-type Workload struct{ admission.Status }
+type Workload struct {
+	admission.Status
+	admission.Evidence
+}
 
 // Fault is AtFault in plain words, which name no node.
 func (w Workload) Fault() string {
@@ -34,7 +37,7 @@ func (h *handler) describe(status admission.Status, trusted bool) Workload {
 	if !trusted {
 		status.LastFailure, status.BarredNodes = "", nil
 	}
-	return Workload{status}
+	return Workload{Status: status, Evidence: h.Core.Evidence(status)}
 }
 
 func (h *handler) workloads(trusted bool) []Workload {

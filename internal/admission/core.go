@@ -17,6 +17,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
@@ -43,6 +44,7 @@ type Core struct {
 	sharing   atomic.Pointer[Fleet]
 	unsaved   chan struct{}
 	outbox    outbox
+	evidence  *cache.LRUExpireCache // of exhibit, by workload
 
 	mu        sync.Mutex
 	policies  Policies
@@ -53,7 +55,7 @@ type Core struct {
 func New(policies Policies, log *slog.Logger) *Core {
 	c := &Core{
 		log: log, tracer: noop.Tracer{}, unsaved: make(chan struct{}, 1),
-		policies: policies, workloads: map[string]*Workload{},
+		policies: policies, workloads: map[string]*Workload{}, evidence: cache.NewLRUExpireCache(maxExhibits),
 	}
 	c.observers.Store(new([]Observer))
 	return c

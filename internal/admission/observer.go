@@ -44,7 +44,7 @@ type Judgement struct {
 	Workload string
 	Verdict  breaker.Verdict
 	// Cause is the text of a failure, and Reason its short first part, such as "OOMKilled".
-	// Both come from other programs.
+	// Neither quotes another program.
 	Cause, Reason string
 	Node          string
 	// Took is the time since admission.
@@ -134,7 +134,7 @@ func (s *Start) judgedLocked(verdict breaker.Verdict) {
 	w, parent, attributes := s.workload, s.parent, s.attributes
 	j := Judgement{Workload: w.name, Verdict: verdict, Node: s.placement.Node, Took: time.Since(s.admittedAt)}
 	if verdict == breaker.Failed {
-		if s.cause.Withdrawing {
+		if s.keepEvidenceLocked(); s.cause.Withdrawing {
 			w.nodeFailedAt = time.Now()
 		} else {
 			w.otherFailedAt = time.Now()

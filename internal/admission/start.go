@@ -219,7 +219,7 @@ func (s *Start) notRunLocked(e Event) {
 		}
 		s.expectLocked(due, func() {
 			text := strings.TrimSuffix(fmt.Sprintf("StartTimeout: not running after %v: %s", timeout, e.Cause.Text), ": ")
-			s.stickLocked(blame.Cause{Reason: "StartTimeout", Text: text, Suspects: blame.Template | blame.Node})
+			s.stickLocked(blame.Cause{Reason: "StartTimeout", Text: text, Detail: e.Cause.Detail, Hint: e.Cause.Hint, Suspects: blame.Template | blame.Node})
 		})
 	}
 }
@@ -325,7 +325,7 @@ func (s *Start) expectLocked(due time.Time, expire func()) {
 	s.deadline = timer
 }
 
-// oneLine makes another program's text fit a log line or a refusal.
+// oneLine makes a text fit a log line or a refusal.
 func oneLine(text string) string {
 	if text == "" {
 		return ""

@@ -60,7 +60,7 @@ func TestProxiedSideParksAndRecovers(t *testing.T) {
 
 	s.kubelet.setBroken(true)
 	held := await(func(r reading) bool { return r.parked > 0 && r.parkedNow > 0 })
-	if p := held.firstParked; p.decision != "parked" || p.gate != "rmproxy/parked" || !strings.Contains(p.because, "checkpoint store") || held.atFault != "template" {
+	if p := held.firstParked; p.decision != "parked" || p.gate != "rmproxy/parked" || !strings.Contains(p.because, "exited with code 1") || held.atFault != "template" {
 		t.Errorf("during the outage: %+v", held)
 	}
 	s.kubelet.setBroken(false)

@@ -69,7 +69,7 @@ func TestServe(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []struct{ job, pattern string }{
-		{"clickstream", `(?s)cooling down.*its template.*checkpoint store.*[1-8] parked`},
+		{"clickstream", `(?s)cooling down.*its template.*exited with code 1.*[1-8] parked.*checkpoint store`},
 		{"ranking", `(?s)admitting.*a bad node.*Barred nodes: +sim-6\n.*8 running`},
 	} {
 		await.For(t, want.job+" to show "+want.pattern, 2*time.Minute, func() bool {

@@ -63,7 +63,9 @@ func SuspectsOf(status int) blame.Scope {
 // the named server may have carried the create out.
 func FailedSend(server string, err error) admission.Event {
 	failure := func(phase admission.Phase, reason string, suspects blame.Scope) admission.Event {
-		return admission.Event{Phase: phase, Cause: blame.Cause{Reason: reason, Text: reason + ": " + err.Error(), Suspects: suspects, AtCreate: true}}
+		cause := Cause(reason, Describe(err), err.Error())
+		cause.Suspects, cause.AtCreate = suspects, true
+		return admission.Event{Phase: phase, Cause: cause}
 	}
 	switch {
 	case !errors.Is(err, proxy.ErrNotSent):

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 )
 
 const (
@@ -146,7 +147,7 @@ func (d *deadline) giveUp(ctx context.Context, w admission.Status, cause string)
 	if !e.done {
 		err := d.end(ctx, w.Name, cause)
 		if err != nil && !e.hasFailed {
-			d.log.Error("cannot end the job, and will keep trying", "workload", w.Name, "cause", err.Error())
+			d.log.Error("cannot end the job, and will keep trying", "workload", w.Name, "cause", explain.Error(err))
 		}
 		e.done, e.hasFailed = err == nil, err != nil
 	}

@@ -26,7 +26,12 @@ const (
 	Deny
 	// Fail answers 500, for which the API server says "failed calling webhook".
 	Fail
+	// Quote refuses it, and gives the whole pod as its reason and its message.
+	Quote
 )
+
+// WebhookName is in each of the API server's refusals for the webhook.
+const WebhookName = "pods.rmproxy.test"
 
 // Denial is the reason that a webhook gives for Deny.
 const Denial = "pods are frozen for an audit"
@@ -48,7 +53,7 @@ func (ns *Namespace) AddWebhook(tb testing.TB, judge func() Verdict) {
 	if _, err := webhooks.Create(tb.Context(), &registrationv1.ValidatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: ns.Name},
 		Webhooks: []registrationv1.ValidatingWebhook{{
-			Name:                    "pods.rmproxy.test",
+			Name:                    WebhookName,
 			ClientConfig:            registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: loopback.Cert(tb).PEM},
 			NamespaceSelector:       &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: ns.Name}},
 			SideEffects:             new(registrationv1.SideEffectClassNone),
@@ -80,6 +85,9 @@ func answerReview(w http.ResponseWriter, request *http.Request, verdict Verdict)
 	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: verdict == Allow}
 	if verdict == Deny {
 		response.Result = &metav1.Status{Message: Denial}
+	}
+	if pod := string(review.Request.Object.Raw); verdict == Quote {
+		response.Result = &metav1.Status{Reason: metav1.StatusReason(pod), Message: pod}
 	}
 	w.Header().Set("Content-Type", "application/json")
 	return json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})

@@ -41,7 +41,8 @@ func TestCLI(t *testing.T) {
 		}
 	}
 
-	want(job+` +open \(cooling down\) +in \d+m\d+s +0 +2 +1 +0 +2 +3 of 5 +template +OutOfcpu: no .*room \(node node-7\)`, 0, "status", local)
+	want(job+` +open \(cooling down\) +in \d+m\d+s +0 +2 +1 +0 +2 +3 of 5 +template +OutOfcpu \(node node-7\)`, 0, "status", local)
+	want(`Detail:\n  no .*room\n`, 0, "status", local, job)
 	want(`(?s)Read-only view.*At fault: +its template.*Last failure: +-\n`, 0, "status", remote, job)
 	want(`403: .*admin token`, 1, "reset", remote, job)
 	want(`404: no workload is named "other/job"`, 1, "reset", local, "other/job")

@@ -38,7 +38,7 @@ gateway:
 	}
 	wantReleased(t, r, "configmaps", "deployments", "rolebindings", "roles", "secrets", "services")
 	role := helm.Get[rbacv1.Role](t, r, "/apis/rbac.authorization.k8s.io/v1/namespaces/"+jobs.Name+"/roles/rmproxy."+r.Name)
-	if got, want := fmt.Sprint(role.Rules), "[{[list watch patch] [] [pods] [] []} {[list patch] [batch] [jobs] [] []} {[create] [] [events] [] []}]"; got != want {
+	if got, want := fmt.Sprint(role.Rules), "[{[list watch patch] [] [pods] [] []} {[list patch] [batch] [jobs] [] []} {[create list] [] [events] [] []} {[get] [] [pods/log] [] []}]"; got != want {
 		t.Errorf("the gateway's rights = %s, want %s", got, want)
 	}
 

@@ -217,7 +217,7 @@ func restInvalid(t *testing.T, cluster *yarn.Cluster) {
 	for _, format := range []func(id, name, command string) string{restJSON, restXML} {
 		rig.want(400, "POST", restApps+restUser, greedy.Replace(format(rig.newID(), "greedy", "true")))
 	}
-	wantOpened(t, rig.proxy, "Requested more memory than configured max")
+	wantOpened(t, rig.proxy, "it asks for more memory than the cluster's maximum")
 }
 
 func restNoneActive(t *testing.T, cluster *yarn.Cluster) {

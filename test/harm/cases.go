@@ -40,7 +40,7 @@ func Cases() []Case {
 		cases = append(cases, startingIn(start,
 			registryAway(start), manyTasks(), badNode(start), badNodeAlone(), allNodesBad(),
 			quotaFull(refusalLength, start),
-			refused("webhook-denies", "A webhook denies", webhook(cluster.Deny), cluster.Denial, refusalLength, start),
+			refused("webhook-denies", "A webhook denies", webhook(cluster.Deny), cluster.WebhookName, refusalLength, start),
 			refused("webhook-fails", "A webhook fails", webhook(cluster.Fail), "failed calling webhook", refusalLength, start),
 			crashes(15*time.Second, start), crashes(35*time.Second, start),
 			crashes(80*time.Second, start, wastesAtMost(20)),

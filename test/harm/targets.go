@@ -53,7 +53,7 @@ func oneTryASecond(length time.Duration) Target {
 const quotaConflict = "Operation cannot be fulfilled on resourcequotas"
 
 func clientReads(words string) Target {
-	return Target{"the server's words in every refusal", func(o, _ Outcome) bool {
+	return Target{"the cause in every refusal", func(o, _ Outcome) bool {
 		lacks := func(text string) bool {
 			return !strings.Contains(text, words) && !strings.HasPrefix(text, quotaConflict)
 		}

@@ -26,6 +26,10 @@ const (
 	ImagePull Fault = "image-pull"
 	// MissingImage does so as a registry does that lacks the image. Some managers give up on that sooner.
 	MissingImage Fault = "missing-image"
+	// MissingSecret fails each mount, and tries again after 0.5 s, 1 s, 2 s and so on. Only Events tell of it.
+	MissingSecret Fault = "missing-secret"
+	// NoAddress does so for each sandbox, every 12 s.
+	NoAddress Fault = "no-address"
 	// Stall keeps pods in ContainerCreating until the fault changes.
 	Stall Fault = "stall"
 )

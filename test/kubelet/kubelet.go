@@ -33,6 +33,7 @@ type Kubelet struct {
 	tb        testing.TB
 	pods      coreclient.PodInterface
 	events    coreclient.EventInterface
+	store     cache.Store // of the pods that have a node
 	startTime time.Duration
 	launch    Launcher
 	work      Work
@@ -87,7 +88,7 @@ func start(tb testing.TB, ns *cluster.Namespace, pool Pool, faultOf func(*corev1
 		faultOf: faultOf, nodeFaults: map[string]Fault{}, stops: map[types.UID]context.CancelFunc{},
 	}
 	ctx := tb.Context()
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(ns.Core.RESTClient(), "pods", ns.Name, fields.OneTermNotEqualSelector("spec.nodeName", "")),
 		ObjectType:    &corev1.Pod{},
 		Handler: cache.ResourceEventHandlerFuncs{
@@ -96,6 +97,7 @@ func start(tb testing.TB, ns *cluster.Namespace, pool Pool, faultOf func(*corev1
 			DeleteFunc: func(object any) { k.observe(ctx, object, true) },
 		},
 	})
+	k.store = store
 	k.lives.Go(func() { informer.RunWithContext(ctx) })
 	tb.Cleanup(func() {
 		k.lives.Wait()

@@ -70,6 +70,8 @@ func (l *life) prepare(ctx context.Context) (Fault, bool) {
 	for l.sleep(sandboxTime) {
 		switch fault := l.kubelet.currentFault(l.pod); fault {
 		case Stall:
+		case MissingSecret, NoAddress:
+			l.failToCreate(ctx, fault)
 		case ImagePull, MissingImage:
 			pullError := fmt.Sprintf("failed to pull and unpack image %q: %s", image, registryErrors[fault])
 			l.waste()

@@ -55,7 +55,7 @@ func portrait(s admin.Workload, now time.Time) string {
 			s.Admitted, s.Refused, s.Abandoned, s.Collapsed, s.Waiting)},
 		{"Workers:", fmt.Sprintf("%d parked, %d starting, %d running; in all %d started, %d failed",
 			s.Parked, s.Starting, s.Running, s.Started, s.Failed)},
-	})
+	}) + evidence(s)
 }
 
 func notices(all []admin.Notice) string {

@@ -17,12 +17,17 @@ func (s Scope) String() string {
 	return map[Scope]string{Template: "template", Node: "node", Namespace: "namespace", Server: "server"}[s&-s]
 }
 
-// A Cause explains a failure or a delay. It reaches logs and clients, so it must hold no secret.
+// A Cause explains a failure or a delay. Its Reason and Text go everywhere, so they are made only
+// of the proxy's own words, numbers and the names of things, and never quote another program.
 type Cause struct {
 	// Reason is what many failures have in common, such as "OOMKilled". It labels metrics.
 	Reason string
-	// Text is the whole explanation, as users see it.
+	// Text says what to mend.
 	Text string
+	// Detail is what the other program said, which may hold any secret. It leaves only as Evidence.
+	Detail string
+	// Hint names a right with which the proxy could say more.
+	Hint string
 	// Suspects are all that may be at fault, for all that the front knows.
 	Suspects Scope
 	// AtCreate says that the request for the worker failed, so that a dry run would show it too.

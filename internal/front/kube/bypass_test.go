@@ -195,7 +195,7 @@ func TestBypassWatchSaysOnceThatItIsBlindAndRecovers(t *testing.T) {
 		return true
 	}
 	for cause, fault := range map[string]fault{
-		"no rights": forbidden,
+		"cause=Forbidden": forbidden,
 		"there is no pod": func(w http.ResponseWriter, _ *http.Request) bool {
 			w.Header().Set("Content-Type", "application/json")
 			_, _ = w.Write([]byte(`{"kind": "PodList", "apiVersion": "v1"}`))

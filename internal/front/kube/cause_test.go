@@ -2,7 +2,6 @@ package kube
 
 import (
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -28,7 +27,7 @@ func (*lastFailure) Decided(admission.Ruling)       {}
 func (*lastFailure) Changed(string, breaker.Change) {}
 func (*lastFailure) Forgotten(string)               {}
 
-// Users' alerts match on these labels and texts. A text that ends in "..." goes on with Go's own words.
+// Users' alerts match on these labels and texts.
 func TestCauseTextsAndReasonLabels(t *testing.T) {
 	becoming := func(status string) func(*fixture) {
 		return func(f *fixture) {
@@ -52,37 +51,36 @@ func TestCauseTextsAndReasonLabels(t *testing.T) {
 	refused := func(code int, reason metav1.StatusReason, message string) func(*fixture) {
 		return meeting(refusing(code, reason, message), code)
 	}
-	long := strings.Repeat("x", 41)
 	for _, test := range []struct {
 		fail         func(*fixture)
 		reason, text string
 	}{
 		{becoming("{phase: Failed}"), "Failed", "Failed (node n1)"},
-		{becoming("{phase: Failed, reason: OutOfcpu, message: 'Pod was rejected: full'}"), "OutOfcpu", "OutOfcpu: Pod was rejected: full (node n1)"},
-		{becoming("{phase: Failed, reason: " + long + "}"), "other", long + " (node n1)"},
-		{container("{waiting: {reason: InvalidImageName}}"), "InvalidImageName", "InvalidImageName (node n1)"},
-		{container("{waiting: {reason: ErrImagePull, message: timeout}}"), "ErrImagePull", "ErrImagePull: timeout (node n1)"},
+		{becoming("{phase: Failed, reason: OutOfcpu, message: 'Pod was rejected: full'}"), "OutOfcpu", "OutOfcpu: the node rejected it (node n1)"},
+		{becoming("{phase: Failed, reason: Unheard}"), "Failed", "Failed (node n1)"},
+		{container("{waiting: {reason: InvalidImageName}}"), "InvalidImageName", "InvalidImageName: the image of container main has no valid name (node n1)"},
+		{container("{waiting: {reason: ErrImagePull, message: timeout}}"), "ErrImagePull", "ErrImagePull: cannot pull worker:v1: timeout (node n1)"},
 		{container("{waiting: {reason: ContainerCreating}}"), "StartTimeout", "StartTimeout: not running after 1m0s: ContainerCreating (node n1)"},
 		{container("{terminated: {exitCode: 1}}"), "Error", "Error: container main exited with code 1 (node n1)"},
-		{container("{terminated: {reason: OOMKilled, exitCode: 137, message: \"a\\nb\"}}"), "OOMKilled", "OOMKilled: container main exited with code 137: a b (node n1)"},
-		{refused(403, "Forbidden", quota), "Forbidden", "Forbidden: " + quota},
+		{container("{terminated: {reason: OOMKilled, exitCode: 137, message: \"a\\nb\"}}"), "OOMKilled", "OOMKilled: container main exited with code 137 (node n1)"},
+		{refused(403, "Forbidden", quota), "Forbidden", "Forbidden: exceeded quota: compute, requested: pods=1, used: pods=3, limited: pods=3"},
 		{refused(422, "Invalid", ""), "Invalid", "Invalid"},
-		{refused(400, "", "denied"), "400 Bad Request", "400 Bad Request: denied"},
-		{refused(500, "InternalError", "no webhook"), "InternalError", "InternalError: no webhook"},
+		{refused(400, "", `admission webhook "a.b" denied the request: no`), "400 Bad Request", "400 Bad Request: the webhook a.b denied the request"},
+		{refused(500, "InternalError", `Internal error occurred: failed calling webhook "a.b": Post "https://a/?timeout=10s": EOF`),
+			"InternalError", "InternalError: failed calling webhook a.b: the connection was closed"},
 		{meeting(onCreates(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "later", http.StatusTooManyRequests) }), 429), "429 Too Many Requests", "429 Too Many Requests"},
-		{meeting(onCreates(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), 502), "the API server did not answer", "the API server did not answer: ..."},
+		{meeting(onCreates(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), 502), "the API server did not answer", "the API server did not answer: the connection was closed"},
 		{func(f *fixture) {
 			f.upstream.Down.Store(true)
 			f.create(worker("w"), 502, "")
-		}, "the API server cannot be reached", "the API server cannot be reached: not sent: ..."},
+		}, "the API server cannot be reached", "the API server cannot be reached: connection refused"},
 	} {
 		inBubble(t, setup{toml: "breaker.start_timeout = '1m'"}, func(f *fixture) {
 			var last lastFailure
 			f.core.AddObserver(&last)
 			test.fail(f)
 			pass(2 * time.Minute)
-			begin, open := strings.CutSuffix(test.text, "...")
-			if got := last.Load(); got == nil || got.Reason != test.reason || got.Cause != begin && (!open || !strings.HasPrefix(got.Cause, begin)) {
+			if got := last.Load(); got == nil || got.Reason != test.reason || got.Cause != test.text {
 				f.t.Errorf("got %+v, want %q and %q", got, test.reason, test.text)
 			}
 		})

@@ -190,7 +190,7 @@ func (c *create) settle(ctx context.Context, answer *proxy.Answer, err error) *p
 	}
 
 	sent := c.sent()
-	event := judgeRefusal(answer, sent)
+	event := judgeRefusal(answer)
 	if event.Phase != admission.Gone {
 		c.front.events.noteOwner(c.workload.Name(), c.scope.Namespace, sent)
 	}

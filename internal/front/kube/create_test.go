@@ -150,24 +150,6 @@ func TestUnreachableServerIsAFailureAndAWholeStatus(t *testing.T) {
 	})
 }
 
-func TestCausesHoldNoEnvironment(t *testing.T) {
-	const secret = "hunter2-hunter2"
-	pod := worker("w")
-	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: secret}}
-	for body, want := range map[string]string{
-		string(asJSON(pod)):         "Invalid: bad value [hidden]",
-		`{"spec":"` + secret + `"}`: "Invalid",
-	} {
-		inBubble(t, setup{toml: "breaker.failures = 1"}, func(f *fixture) {
-			f.setFault(refusing(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, "bad value "+secret))
-			f.post(f.t.Context(), podsPath, as(secret), []byte(body))
-			if got := f.want(breaker.Open, 0, 0, 1).LastFailure; got != want || f.logged(want) != 1 || f.logged(secret) != 0 {
-				f.t.Errorf("the cause is %q, and the log:\n%s", got, &f.log)
-			}
-		})
-	}
-}
-
 func TestProxyLendsNoRights(t *testing.T) {
 	inBubble(t, setup{}, func(f *fixture) {
 		f.post(f.t.Context(), podsPath, nil, asJSON(worker("w")))

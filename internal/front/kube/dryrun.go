@@ -25,7 +25,7 @@ func (c *create) dryRun(ctx context.Context) *blame.Cause {
 	case isSuccess(answer), answer.Status == http.StatusConflict: // a name is checked after admission
 		return nil
 	default:
-		event = judgeRefusal(answer, c.sent())
+		event = judgeRefusal(answer)
 	}
 	return &event.Cause
 }

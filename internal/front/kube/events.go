@@ -16,6 +16,8 @@ import (
 
 	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/front/kube/bypass"
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 )
 
 const (
@@ -23,6 +25,7 @@ const (
 	eventTimeout    = 5 * time.Second
 	// forbiddenPause is how long a namespace that has refused an event gets none.
 	forbiddenPause = 10 * time.Minute
+	namespaceKind  = "Namespace"
 )
 
 // eventKinds words each state for someone who describes the owner.
@@ -36,26 +39,33 @@ var eventKinds = map[breaker.State]struct{ kind, reason, text string }{
 
 // events writes a Kubernetes Event on a workload's owner for each change of state. Like
 // all Events they are best effort: one that cannot be written is dropped.
+//
+// Where pods have no owner it is written on the manager's pod, or else on the namespace. It is never written on a
+// worker: KubeSpawner and Airflow show those Events to the worker's user, and the cause may be another user's.
 type events struct {
 	upstream *upstream
 	core     *admission.Core
 	log      *slog.Logger
 	queue    chan *corev1.Event
+	// manager is the pod that the proxy is a sidecar in, if any. Only run reads it, and finds its UID.
+	manager corev1.ObjectReference
 
 	mu     sync.Mutex
 	owners map[string]corev1.ObjectReference // by workload
 }
 
-func newEvents(upstream *upstream, core *admission.Core, log *slog.Logger) *events {
+func newEvents(upstream *upstream, core *admission.Core, sidecar bypass.Sidecar, log *slog.Logger) *events {
 	return &events{
 		upstream: upstream, core: core, log: log,
-		queue: make(chan *corev1.Event, maxQueuedEvents), owners: map[string]corev1.ObjectReference{},
+		manager: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: sidecar.Namespace, Name: sidecar.Pod},
+		queue:   make(chan *corev1.Event, maxQueuedEvents), owners: map[string]corev1.ObjectReference{},
 	}
 }
 
 // noteOwner is called for a create whose caller the API server has not turned away.
 func (e *events) noteOwner(workload, namespace string, pod *corev1.Pod) {
 	if len(pod.OwnerReferences) == 0 {
+		e.noteOwnerless(workload, namespace)
 		return
 	}
 	owner := cmp.Or(metav1.GetControllerOfNoCopy(pod), &pod.OwnerReferences[0])
@@ -67,6 +77,29 @@ func (e *events) noteOwner(workload, namespace string, pod *corev1.Pod) {
 	e.owners[workload] = corev1.ObjectReference{
 		APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: namespace, Name: owner.Name, UID: owner.UID,
 	}
+}
+
+func (e *events) noteOwnerless(workload, namespace string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if _, ok := e.owners[workload]; !ok && namespace != unnamed {
+		e.owners[workload] = corev1.ObjectReference{APIVersion: "v1", Kind: namespaceKind, Namespace: namespace, Name: namespace}
+	}
+}
+
+// preferManager moves an Event from the namespace to the manager's pod. kubectl describe finds it only by that pod's UID.
+func (e *events) preferManager(ctx context.Context, event *corev1.Event) {
+	if event.InvolvedObject.Kind != namespaceKind || event.Namespace != e.manager.Namespace || e.manager.Name == "" {
+		return
+	}
+	if e.manager.UID == "" {
+		pod, _, err := e.upstream.own.Find(ctx, e.manager.Namespace, e.manager.Name)
+		if err != nil {
+			return
+		}
+		e.manager.UID = pod.UID
+	}
+	event.InvolvedObject, event.GenerateName = e.manager, e.manager.Name+"-rmproxy-"
 }
 
 func (e *events) Changed(workload string, change breaker.Change) {
@@ -116,12 +149,13 @@ func (e *events) run(ctx context.Context) {
 		if refused && time.Since(refusedAt) < forbiddenPause || pace.Wait(ctx) != nil {
 			continue
 		}
+		e.preferManager(ctx, event)
 		err := e.upstream.own.REST.Post().Namespace(event.Namespace).Resource("events").Body(event).
 			Timeout(eventTimeout).MaxRetries(0).Do(ctx).Error()
 		if apierrors.IsForbidden(err) {
 			forbiddenAt[event.Namespace] = time.Now()
 			if !refused {
-				e.log.Warn("cannot write events, and will go on without", "namespace", event.Namespace, "cause", err.Error())
+				e.log.Warn("cannot write events, and will go on without", "namespace", event.Namespace, "cause", explain.Error(err))
 			}
 		}
 	}

@@ -78,7 +78,7 @@ func New(options Options) (*Front, error) {
 		upstream:       upstream,
 		watchers:       podwatch.New(ctx, upstream.own, options.Log),
 		bypass:         bypass.New(options.Sidecar, upstream.own, options.Log),
-		events:         newEvents(upstream, options.Core, options.Log),
+		events:         newEvents(upstream, options.Core, options.Sidecar, options.Log),
 		unanswered:     cache.NewLRUExpireCache(maxUnanswered),
 		orphans:        cache.NewLRUExpireCache(maxUnanswered),
 		slots:          slots{byNamespace: options.Exposed, pools: map[poolKey]*slotPool{}},

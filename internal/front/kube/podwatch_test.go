@@ -116,7 +116,7 @@ func TestPodThatTheWatchNeverShowsIsLetGo(t *testing.T) {
 
 func forbidReads(w http.ResponseWriter, r *http.Request) bool {
 	if r.Method == http.MethodGet {
-		answerStatus(w, http.StatusForbidden, metav1.StatusReasonForbidden, "no right to list pods")
+		answerStatus(w, http.StatusForbidden, metav1.StatusReasonForbidden, `pods is forbidden: User "proxy" cannot list resource "pods" in API group ""`)
 	}
 	return r.Method == http.MethodGet
 }
@@ -135,7 +135,7 @@ func TestWithoutItsWatchTheProxyGoesOn(t *testing.T) {
 		}
 		pass(9 * time.Minute)
 		f.want(breaker.Closed, 0, 0, 1)
-		if f.logged("no right to list pods") != 1 {
+		if f.logged("the account cannot list pods") != 1 {
 			f.t.Errorf("the log is:\n%s", &f.log)
 		}
 	})

@@ -1,18 +1,14 @@
 package kube
 
 import (
-	"cmp"
-	"fmt"
 	"net/http"
 	"regexp"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
-	"github.com/rmproxy/rmproxy/internal/admission/blame"
 	"github.com/rmproxy/rmproxy/internal/front"
-	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 	"github.com/rmproxy/rmproxy/proxy"
 )
 
@@ -21,7 +17,7 @@ import (
 var lackOfRights = regexp.MustCompile(`User ".*" cannot (create|patch|impersonate) `)
 
 // judgeRefusal says what an answer other than success means for the start.
-func judgeRefusal(answer *proxy.Answer, sent *corev1.Pod) (event admission.Event) {
+func judgeRefusal(answer *proxy.Answer) (event admission.Event) {
 	status, err := decodeAnswer(answer, &metav1.Status{})
 	if err != nil {
 		status = &metav1.Status{} // the server's own 429, and a gateway's errors, are plain text
@@ -35,10 +31,7 @@ func judgeRefusal(answer *proxy.Answer, sent *corev1.Pod) (event admission.Event
 	default:
 		event.Phase = admission.Failed
 	}
-	reason := cmp.Or(string(status.Reason), fmt.Sprintf("%d %s", answer.Status, http.StatusText(answer.Status)))
-	if len(sent.Spec.Containers) == 0 {
-		status.Message = "" // a complaint about a body that the proxy could not read may quote any part of it
-	}
-	event.Cause = blame.Cause{Reason: reason, Text: podwatch.Explain(reason, status.Message, sent), Suspects: front.SuspectsOf(answer.Status), AtCreate: true}
+	event.Cause = explain.Refusal(answer.Status, status)
+	event.Cause.Suspects, event.Cause.AtCreate = front.SuspectsOf(answer.Status), true
 	return event
 }

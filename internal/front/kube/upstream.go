@@ -26,7 +26,7 @@ type upstream struct {
 	url *url.URL
 	// These carry the caller's credentials, and add none but by a credentialSwap.
 	forward, upgrade http.RoundTripper
-	// own has the proxy's credentials, and is used only to list, watch and release pods and to write events.
+	// own has the proxy's credentials, and is used only to follow, inspect and release pods and to write events.
 	own podwatch.Client
 }
 

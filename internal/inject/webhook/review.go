@@ -73,7 +73,7 @@ func (r *reviewer) answer(ctx context.Context, request *admissionv1.AdmissionReq
 	switch {
 	case err != nil:
 		result.Note, _, _ = strings.Cut("no sidecar: "+err.Error(), "\n")
-		log.Warn("not injected", "cause", err.Error())
+		log.Warn("not injected", "cause", withoutValues(err))
 	case result.LeftAlone:
 		return response
 	default:
@@ -93,6 +93,14 @@ func (r *reviewer) answer(ctx context.Context, request *admissionv1.AdmissionReq
 		response.Patch, response.PatchType = jsonPatch(request.Object.Raw, result.Edits), new(admissionv1.PatchTypeJSONPatch)
 	}
 	return response
+}
+
+// withoutValues keeps an annotation's value out of the log. The note, which only the pod's readers see, quotes it.
+func withoutValues(err error) string {
+	if bad, ok := errors.AsType[*inject.AnnotationError](err); ok {
+		return "the annotation " + bad.Name + " is not valid, and " + noteAnnotation + " says why"
+	}
+	return err.Error()
 }
 
 // list returns none if it fails: most namespaces have none, and their pods should still be guarded.

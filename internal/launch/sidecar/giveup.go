@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
 )
 
@@ -46,7 +47,7 @@ func (d *driverPod) end(ctx context.Context, cause string) error {
 	})
 	err = d.expire(ctx, cause)
 	if apierrors.IsForbidden(err) { // Spark can do without the right to patch, but not without this one
-		d.log.Warn("cannot fail the pod, so it is deleted", "cause", err.Error())
+		d.log.Warn("cannot fail the pod, so it is deleted", "cause", explain.Error(err))
 		err = d.client.REST.Delete().Namespace(d.namespace).Resource("pods").Name(d.name).Do(ctx).Error()
 	}
 	return err

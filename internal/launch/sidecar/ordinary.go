@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
 	"github.com/rmproxy/rmproxy/internal/inject"
 )
@@ -31,7 +32,9 @@ func outlastOthers(signal context.Context, read readPod, log *slog.Logger) (cont
 		pod, err := read(ctx)
 		switch {
 		case err != nil:
-			complain.Do(func() { log.Warn("cannot read the pod, so the proxy may keep it from finishing", "cause", err.Error()) })
+			complain.Do(func() {
+				log.Warn("cannot read the pod, so the proxy may keep it from finishing", "cause", explain.Error(err))
+			})
 		case othersEnded(pod):
 			log.Info("the pod's other containers have ended")
 			stop()

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
 )
 
@@ -86,7 +87,7 @@ func (d *Detector) Run(ctx context.Context) {
 		},
 		Blinded: func(cause error) {
 			if !warned {
-				d.log.Warn("cannot look for workers that bypass the proxy", "cause", cause.Error())
+				d.log.Warn("cannot look for workers that bypass the proxy", "cause", explain.Error(cause))
 			}
 			looking, warned = false, true
 		},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/internal/front"
 	"github.com/rmproxy/rmproxy/internal/front/kube/access"
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
 )
 
@@ -116,7 +117,7 @@ func (l *Lot) review(name string, n *namespace) {
 		n.reviewAt = time.Now().Add(reviewAgain)
 	}
 	if !n.allowed && !n.said && l.ctx.Err() == nil {
-		l.SayCannotPark(name, err.Error())
+		l.SayCannotPark(name, explain.Error(err))
 	}
 	n.said = !n.allowed
 }
@@ -140,9 +141,9 @@ func (l *Lot) may(ctx context.Context, verb, namespace string) error {
 	}
 	switch allowed, err := access.Allowed(answer); {
 	case err != nil:
-		return fmt.Errorf("the API server cannot say whether the proxy may %s %s: %s", verb, l.resource(), front.Hide(err.Error()))
+		return front.OwnError(fmt.Errorf("the API server cannot say whether the proxy may %s %s: %s", verb, l.resource(), explain.Error(err)))
 	case !allowed:
-		return fmt.Errorf("%w %s %s", errDenied, verb, l.resource())
+		return front.OwnError(fmt.Errorf("%w %s %s", errDenied, verb, l.resource()))
 	default:
 		return nil
 	}

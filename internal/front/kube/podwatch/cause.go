@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
-	"github.com/rmproxy/rmproxy/internal/front"
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 )
 
 // rejection begins the message of every pod that a kubelet would not admit.
@@ -25,35 +25,30 @@ var (
 	}
 )
 
-// causeOf words what a kubelet says. The heading is its reason, which may go on after a colon.
-func causeOf(pod *corev1.Pod, heading, message string) blame.Cause {
-	reason, _, _ := strings.Cut(heading, ":")
-	cause := blame.Cause{Reason: reason, Text: Explain(heading, message, pod), Suspects: blame.Template | blame.Node}
-	if pod.Spec.NodeName != "" {
-		cause.Text += " (node " + pod.Spec.NodeName + ")"
-	}
-	switch {
-	case slices.Contains(templateReasons, reason):
+// causeOf adds where it happened, and what may be at fault.
+func causeOf(pod *corev1.Pod, cause blame.Cause) blame.Cause {
+	if cause.Suspects = blame.Template | blame.Node; slices.Contains(templateReasons, cause.Reason) {
 		cause.Suspects = blame.Template
-	case reason != pod.Status.Reason, slices.Contains(unsupportedReasons, reason):
+	}
+	return onNode(cause, pod.Spec.NodeName)
+}
+
+func onNode(cause blame.Cause, node string) blame.Cause {
+	if node != "" {
+		cause.Text += " (node " + node + ")"
+	}
+	return cause
+}
+
+// causeOfEnd is for a pod that its kubelet has rejected or ended.
+func causeOfEnd(pod *corev1.Pod) blame.Cause {
+	cause := causeOf(pod, explain.Pod(pod))
+	switch reason, message := pod.Status.Reason, pod.Status.Message; {
+	case slices.Contains(unsupportedReasons, reason):
 	case reason == "NodeShutdown", reason == "Evicted" && (strings.HasPrefix(message, rejection) || strings.Contains(message, "The node had condition")):
 		cause.Suspects, cause.Withdrawing = blame.Node, true
 	case strings.HasPrefix(message, rejection), slices.Contains(nodeReasons, reason), strings.HasPrefix(reason, "OutOf"):
 		cause.Suspects = blame.Node
 	}
 	return cause
-}
-
-// Explain joins a reason and a message about a pod, without the values of the pod's environment.
-func Explain(reason, message string, pod *corev1.Pod) string {
-	if message == "" {
-		return reason
-	}
-	var values []string
-	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		for _, variable := range container.Env {
-			values = append(values, variable.Value)
-		}
-	}
-	return reason + ": " + front.Hide(message, values...)
 }

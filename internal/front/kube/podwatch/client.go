@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/rmproxy/rmproxy/internal/front"
 	"github.com/rmproxy/rmproxy/internal/front/kube/batch"
 )
 
@@ -101,7 +102,7 @@ var ErrNoPod = errors.New("there is no pod")
 func (c Client) Find(ctx context.Context, namespace, name string) (*corev1.Pod, string, error) {
 	list, err := c.List(ctx, Scope{Namespace: namespace}, named(name))
 	if err != nil || len(list.Items) == 0 {
-		return nil, "", cmp.Or(err, fmt.Errorf("%w %q in namespace %q", ErrNoPod, name, namespace))
+		return nil, "", cmp.Or(err, front.OwnError(fmt.Errorf("%w %q in namespace %q", ErrNoPod, name, namespace)))
 	}
 	return &list.Items[0], list.ResourceVersion, nil
 }

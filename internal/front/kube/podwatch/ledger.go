@@ -26,15 +26,18 @@ const (
 
 // A sighting is all that is kept of one state of a pod.
 type sighting struct {
-	uid   types.UID
-	job   types.UID // that made it, if one did
-	event admission.Event
-	over  bool
+	uid    types.UID
+	job    types.UID // that made it, if one did
+	event  admission.Event
+	over   bool
+	stalls bool
+	log    logSource
 }
 
 func sight(pod *corev1.Pod, deleted, late bool) sighting {
 	s := sighting{uid: pod.UID, event: judgePod(pod, deleted, late), over: deleted || isOver(pod)}
 	s.event.Node, s.event.Task = pod.Spec.NodeName, s.event.Phase > admission.Running && manager.IsTask(pod)
+	s.stalls, s.log = stalls(pod, s.event), logSourceOf(pod, s.event)
 	if owner := batch.Owner(pod); owner != nil {
 		s.job, s.event = owner.UID, withoutGrace(s.event)
 	}
@@ -46,10 +49,13 @@ type followed struct {
 	since   time.Time
 	sighted time.Time // when the watch last told of it; zero if never
 	job     *followedJob
+	stall   *stall
 }
 
 // A ledger matches the news of one watch to the starts that the proxy admitted.
 type ledger struct {
+	inspector *inspector
+
 	mu        sync.Mutex
 	pods      map[types.UID]*followed
 	jobs      map[types.UID]*followedJob
@@ -145,7 +151,9 @@ func (l *ledger) deliverLocked(s sighting) bool {
 }
 
 func (l *ledger) reportLocked(f *followed, s sighting) {
-	f.start.Report(s.event)
+	if f.start.Report(f.withStall(s)); s.log != (logSource{}) {
+		l.inspector.fetchLog(f.start, s.log)
+	}
 	if s.over || s.event.Phase == admission.Gone {
 		l.dropLocked(s.uid, f)
 	}

@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/rmproxy/rmproxy/internal/front"
 )
 
 const (
@@ -24,8 +26,8 @@ const (
 )
 
 var (
-	errWatchSilent = errors.New("the watch went silent")
-	errWatchCut    = errors.New("the watch ended early")
+	errWatchSilent = front.OwnError(errors.New("the watch went silent"))
+	errWatchCut    = front.OwnError(errors.New("the watch ended early"))
 )
 
 // A Loop lists and watches the pods of one scope. Its functions are called from Step.

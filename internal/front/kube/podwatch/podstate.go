@@ -2,7 +2,6 @@ package podwatch
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/front"
 	"github.com/rmproxy/rmproxy/internal/front/kube/batch"
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 )
 
 // secondPullRetry is when a kubelet has tried a pull twice more. Its pauses then grow past those between probes.
@@ -71,9 +72,9 @@ func judgeDeleted(pod *corev1.Pod, late bool) admission.Event {
 		return admission.Event{Phase: admission.Stuck, Cause: event.Cause}
 	case isSpark: // it deletes what is surplus, and never what is slow
 	case event.Phase == admission.Placed:
-		return admission.Event{Phase: admission.GivenUp, Cause: causeOf(pod, "NeverRan: deleted and replaced before it ran", event.Cause.Reason)}
+		return admission.Event{Phase: admission.GivenUp, Cause: causeOf(pod, front.Cause("NeverRan", "deleted and replaced before it ran: "+event.Cause.Reason, ""))}
 	case event.Phase == admission.Running && event.Unready:
-		return admission.Event{Phase: admission.GivenUp, Cause: causeOf(pod, "NeverReady: deleted and replaced before it was ready", "")}
+		return admission.Event{Phase: admission.GivenUp, Cause: causeOf(pod, front.Cause("NeverReady", "deleted and replaced before it was ready", ""))}
 	}
 	return admission.Event{Phase: admission.Gone}
 }
@@ -99,7 +100,7 @@ func judgeState(pod *corev1.Pod, late bool) admission.Event {
 		if event.Phase != admission.Crashed {
 			event.Phase = admission.Failed
 		}
-		event.Cause = causeOf(pod, status.Reason, status.Message)
+		event.Cause = causeOfEnd(pod)
 		return event
 	}
 
@@ -111,7 +112,7 @@ func judgeState(pod *corev1.Pod, late bool) admission.Event {
 	}
 	switch scheduled := condition(pod, corev1.PodScheduled); {
 	case failed:
-		return admission.Event{Phase: admission.Failed, Cause: causeOf(pod, "Failed", status.Message)}
+		return admission.Event{Phase: admission.Failed, Cause: causeOf(pod, explain.Pod(pod))}
 	case status.Phase == corev1.PodRunning &&
 		!slices.ContainsFunc(status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil && counts(c) }):
 		return admission.Event{Phase: admission.Running, Unready: unready(pod, work)}
@@ -155,13 +156,12 @@ func judgeContainers(pod *corev1.Pod, late bool, counts func(corev1.ContainerSta
 
 		event := admission.Event{Phase: admission.Stuck}
 		if stuck {
-			event.Cause = causeOf(pod, c.State.Waiting.Reason, c.State.Waiting.Message)
+			event.Cause = causeOf(pod, explain.Waiting(pod, c))
 			if c.State.Waiting.Reason == "ImagePullBackOff" {
 				event.RetriesFor = secondPullRetry
 			}
 		} else {
-			reason := fmt.Sprintf("%s: container %s exited with code %d", cmp.Or(exit.Reason, "Error"), c.Name, exit.ExitCode)
-			event.Cause = causeOf(pod, reason, exit.Message)
+			event.Cause = causeOf(pod, explain.Exit(c.Name, exit))
 		}
 
 		switch {
@@ -190,13 +190,13 @@ func judgeDelay(pod *corev1.Pod) admission.Event {
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		waiting := c.State.Waiting
 		if waiting != nil && slices.Contains(falteringReasons, waiting.Reason) {
-			return admission.Event{Phase: admission.Faltering, Cause: causeOf(pod, waiting.Reason, waiting.Message)}
+			return admission.Event{Phase: admission.Faltering, Cause: causeOf(pod, explain.Waiting(pod, c))}
 		}
 		if waiting != nil && reason == "" {
 			reason = waiting.Reason
 		}
 	}
-	return admission.Event{Phase: admission.Placed, Cause: causeOf(pod, cmp.Or(reason, "Pending"), "")}
+	return admission.Event{Phase: admission.Placed, Cause: causeOf(pod, explain.Delay(reason))}
 }
 
 // unready leaves out a pod that is so only because of a helper. A container with no probe is ready as soon as it runs.

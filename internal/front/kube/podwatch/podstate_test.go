@@ -27,7 +27,7 @@ func TestJudgePod(t *testing.T) {
 		}
 	}
 	template, node, either := suspecting(blame.Template), suspecting(blame.Node), suspecting(blame.Template|blame.Node)
-	pressed := node("Evicted", "Evicted: Pod was rejected: The node had condition: [DiskPressure] (node n1)")
+	pressed := node("Evicted", "Evicted: the node has DiskPressure (node n1)")
 	pressed.Withdrawing = true
 	type event = admission.Event
 	for name, test := range map[string]struct {
@@ -37,10 +37,10 @@ func TestJudgePod(t *testing.T) {
 		"new":           {"status: {phase: Pending}", event{Phase: admission.Accepted}},
 		"unschedulable": {"status: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]}", event{Phase: admission.Queued}},
 		"creating":      {onN1 + main("Pending", waiting("ContainerCreating")), event{Phase: admission.Placed, Cause: either("ContainerCreating", "ContainerCreating (node n1)")}},
-		"pull error":    {main("Pending", waiting("ErrImagePull, message: timeout")), event{Phase: admission.Faltering, Cause: either("ErrImagePull", "ErrImagePull: timeout")}},
+		"pull error":    {main("Pending", waiting("ErrImagePull, message: timeout")), event{Phase: admission.Faltering, Cause: either("ErrImagePull", "ErrImagePull: cannot pull the image of container main: timeout")}},
 		"pull back-off": {
 			onN1 + main("Pending", waiting("ImagePullBackOff, message: no such image")),
-			event{Phase: admission.Stuck, Cause: either("ImagePullBackOff", "ImagePullBackOff: no such image (node n1)"), RetriesFor: secondPullRetry},
+			event{Phase: admission.Stuck, Cause: either("ImagePullBackOff", "ImagePullBackOff: cannot pull the image of container main (node n1)"), RetriesFor: secondPullRetry},
 		},
 		"running":   {main("Running", "state: {running: {}}"), event{Phase: admission.Running}},
 		"succeeded": {"status: {phase: Succeeded}", event{Phase: admission.Succeeded}},
@@ -57,10 +57,10 @@ func TestJudgePod(t *testing.T) {
 			main("Running", "restartCount: 1, state: {running: {}}, lastState: {terminated: {exitCode: 1, "+times+"}}"),
 			event{Phase: admission.Crashed, Cause: either("Error", "Error: container main exited with code 1"), Ran: 4 * time.Second},
 		},
-		"crash loop": {main("Running", waiting("CrashLoopBackOff")), event{Phase: admission.Crashed, Cause: either("CrashLoopBackOff", "CrashLoopBackOff")}},
+		"crash loop": {main("Running", waiting("CrashLoopBackOff")), event{Phase: admission.Crashed, Cause: either("CrashLoopBackOff", "CrashLoopBackOff: container main")}},
 		"no such command": {
-			main("Failed", "state: {terminated: {reason: StartError, exitCode: 128, message: not found, finishedAt: '2026-01-01T00:00:04Z', startedAt: '1970-01-01T00:00:00Z'}}"),
-			event{Phase: admission.Failed, Cause: either("StartError", "StartError: container main exited with code 128: not found")},
+			main("Failed", "state: {terminated: {reason: StartError, exitCode: 128, message: executable file not found, finishedAt: '2026-01-01T00:00:04Z', startedAt: '1970-01-01T00:00:00Z'}}"),
+			event{Phase: admission.Failed, Cause: either("StartError", "StartError: container main exited with code 128: its command is not found")},
 		},
 		"runs after a start error": {
 			main("Running", "state: {running: {}}, lastState: {terminated: {reason: StartError, exitCode: 128}}"), event{Phase: admission.Running},
@@ -82,11 +82,11 @@ func TestJudgePod(t *testing.T) {
 		},
 		"no room on its node": {"status: {phase: Failed, reason: OutOfcpu}", event{Phase: admission.Failed, Cause: node("OutOfcpu", "OutOfcpu")}},
 		"no image's name": {
-			main("Pending", waiting("InvalidImageName")), event{Phase: admission.Stuck, Cause: template("InvalidImageName", "InvalidImageName")},
+			main("Pending", waiting("InvalidImageName")), event{Phase: admission.Stuck, Cause: template("InvalidImageName", "InvalidImageName: the image of container main has no valid name")},
 		},
 		"over its own storage limit": {
 			"status: {phase: Failed, reason: Evicted, message: over, containerStatuses: [{state: {terminated: {reason: ContainerStatusUnknown}}}]}",
-			event{Phase: admission.Failed, Cause: either("Evicted", "Evicted: over")},
+			event{Phase: admission.Failed, Cause: either("Evicted", "Evicted")},
 		},
 		"past its own deadline": {
 			"status: {phase: Failed, reason: DeadlineExceeded, containerStatuses: [{state: {terminated: {exitCode: 143, " + times + "}}}]}",
@@ -103,7 +103,8 @@ func TestJudgePod(t *testing.T) {
 		if err := yaml.UnmarshalStrict([]byte(test.pod), pod); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if got := judgePod(pod, false, true); got != test.want {
+		got := judgePod(pod, false, true)
+		if got.Cause.Detail = ""; got != test.want {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, test.want)
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 )
 
 const (
@@ -30,6 +32,7 @@ type Watcher struct {
 func (ws *Watchers) newWatcher(scope Scope) *Watcher {
 	log := ws.log.With("namespace", scope.Namespace, "selector", scope.Selector)
 	w := &Watcher{Name: scope.String(), ledger: ledger{pods: map[types.UID]*followed{}, jobs: map[types.UID]*followedJob{}}}
+	w.inspector = ws.inspector
 	w.loop = Loop{
 		Client: ws.client, Scope: scope, Span: watchSpan, MinPause: minPause, MaxPause: maxPause, List: w.list,
 		See: func(_ context.Context, kind watch.EventType, pod *corev1.Pod, late bool) error {
@@ -43,7 +46,7 @@ func (ws *Watchers) newWatcher(scope Scope) *Watcher {
 		},
 		Blinded: func(cause error) {
 			if w.setBlind(true) {
-				log.Warn("pod watch is down: creates go on, but pods that fail are not seen and the caps are lifted", "cause", cause.Error())
+				log.Warn("pod watch is down: creates go on, but pods that fail are not seen and the caps are lifted", "cause", explain.Error(cause))
 			}
 		},
 	}

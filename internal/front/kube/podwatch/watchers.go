@@ -24,10 +24,11 @@ const maxNarrowWatches = 1000
 
 // Watchers runs one watcher for each scope that has pods to follow.
 type Watchers struct {
-	client  Client
-	log     *slog.Logger
-	ctx     context.Context
-	running sync.WaitGroup
+	client    Client
+	log       *slog.Logger
+	ctx       context.Context
+	running   sync.WaitGroup
+	inspector *inspector
 
 	mu      sync.Mutex
 	byScope map[Scope]*Watcher
@@ -35,7 +36,10 @@ type Watchers struct {
 
 // New returns watchers that run until ctx ends. It opens no connection.
 func New(ctx context.Context, client Client, log *slog.Logger) *Watchers {
-	return &Watchers{client: client, log: log, ctx: ctx, byScope: map[Scope]*Watcher{}}
+	ws := &Watchers{client: client, log: log, ctx: ctx, byScope: map[Scope]*Watcher{}}
+	ws.inspector = ws.newInspector()
+	ws.running.Go(ws.keepInspecting)
+	return ws
 }
 
 // Expect returns the scope's watcher, ready for a pod that is about to be created or

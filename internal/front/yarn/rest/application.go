@@ -7,6 +7,8 @@ import (
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
+	"github.com/rmproxy/rmproxy/internal/front"
+	"github.com/rmproxy/rmproxy/internal/front/yarn/diagnostics"
 )
 
 // queuedAfter tells waiting for capacity from waiting for the next heartbeat of a node.
@@ -26,7 +28,7 @@ type report struct {
 func lookUp(ctx context.Context, c *cluster, as rights, id string) (report, error) {
 	reply, err := ask[struct{ App report }](ctx, c, as, appsPath, id)
 	if err == nil && reply.App.State == "" {
-		err = errors.New("the reply describes no application")
+		err = front.OwnError(errors.New("the reply describes no application"))
 	}
 	return reply.App, err
 }
@@ -39,7 +41,6 @@ func (r report) ended() bool {
 type application struct {
 	id       string
 	rights   rights
-	redactor redactor
 	workload *admission.Workload
 	start    *admission.Start
 
@@ -97,7 +98,8 @@ func (a *application) ending(r report) admission.Event {
 	if r.LaunchTime > 0 {
 		ran = min(ran, time.Duration(r.FinishedTime-r.LaunchTime)*time.Millisecond)
 	}
-	cause := a.redactor.explain("ApplicationFailed", r.Diagnostics, blame.Template|blame.Node)
+	cause := diagnostics.Explain("ApplicationFailed", r.Diagnostics)
+	cause.Suspects = blame.Template | blame.Node
 	event := admission.Event{Phase: admission.Crashed, Cause: cause, Ran: ran, Late: true}
 	// Only a master that has registered can finish. Any other is taken never to have run,
 	// unless it was out of sight for long enough.

@@ -47,7 +47,7 @@ func TestStrangersOffLoopbackNeverReachAdmission(t *testing.T) {
 		f.send(202, http.MethodPost, appsPath, etl(2), "Authorization", "Negotiate good")
 		f.become(2, failed)
 		strangers()
-		if got := f.send(429, http.MethodPost, appsPath, etl(3), "Cookie", session); !strings.Contains(got.body, "exit code 1") {
+		if got := f.send(429, http.MethodPost, appsPath, etl(3), "Cookie", session); !strings.Contains(got.body, "exited with code 1") {
 			t.Errorf("the refusal is %q", got.body)
 		}
 		f.want(breaker.Open, 2, 0, 0, 2)

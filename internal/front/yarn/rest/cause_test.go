@@ -39,8 +39,8 @@ func TestCauseTextsAndReasonLabels(t *testing.T) {
 		{func(f *fixture) {
 			f.submit(1, 202)
 			f.become(1, failed)
-		}, "ApplicationFailed", "ApplicationFailed: exit code 1 with [hidden]"},
-		{meeting(answering(400, `{"RemoteException":{"message":"too much"}}`), 400), "400 Bad Request", "400 Bad Request: too much"},
+		}, "ApplicationFailed", "ApplicationFailed: its master exited with code 1"},
+		{meeting(answering(400, `{"RemoteException":{"message":"too much"}}`), 400), "400 Bad Request", "400 Bad Request"},
 		{meeting(answering(503, "<html>down"), 503), "503 Service Unavailable", "503 Service Unavailable"},
 		{meeting(answering(200, "There is no active RM right now."), 503), "no ResourceManager is active", "no ResourceManager is active"},
 		{
@@ -50,7 +50,7 @@ func TestCauseTextsAndReasonLabels(t *testing.T) {
 		{func(f *fixture) {
 			f.servers[rm1].Down.Store(true)
 			f.submit(1, 502)
-		}, "the ResourceManager cannot be reached", "the ResourceManager cannot be reached: not sent: ..."},
+		}, "the ResourceManager cannot be reached", "the ResourceManager cannot be reached: dial..."},
 	} {
 		inBubble(t, setup{}, func(f *fixture) {
 			var last lastFailure

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rmproxy/rmproxy/internal/front"
 	"github.com/rmproxy/rmproxy/proxy"
 )
 
@@ -29,8 +30,8 @@ const (
 )
 
 var (
-	errDenied   = errors.New("the caller's user.name and cookie are not enough")
-	errNotFound = errors.New("the ResourceManager does not know it")
+	errDenied   = front.OwnError(errors.New("the caller's user.name and cookie are not enough"))
+	errNotFound = front.OwnError(errors.New("the ResourceManager does not know it"))
 )
 
 // A cluster is the way to the upstream and, while that is a standby, to the active
@@ -113,7 +114,7 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	return nil, fmt.Errorf("%w: no active ResourceManager was reached in %d tries", proxy.ErrNotSent, maxHops)
+	return nil, front.OwnError(fmt.Errorf("%w: no active ResourceManager was reached in %d tries", proxy.ErrNotSent, maxHops))
 }
 
 // resendable returns the request's body and, if there is one, a way to have it again.
@@ -140,7 +141,7 @@ func (c *cluster) resendable(r *http.Request) (body io.ReadCloser, again func() 
 func (c *cluster) redirect(response *http.Response) error {
 	to, err := response.Location()
 	if err != nil {
-		return fmt.Errorf("%w: the standby's redirect cannot be read", proxy.ErrNotSent)
+		return front.OwnError(fmt.Errorf("%w: the standby's redirect cannot be read", proxy.ErrNotSent))
 	}
 	ctx := response.Request.Context()
 	i := slices.IndexFunc(c.peers, func(peer *url.URL) bool { return peer.Scheme == to.Scheme && peer.Host == to.Host })
@@ -148,8 +149,8 @@ func (c *cluster) redirect(response *http.Response) error {
 		i = slices.IndexFunc(c.peers, func(peer *url.URL) bool { return c.sameServer(ctx, peer, to) })
 	}
 	if i < 0 {
-		return fmt.Errorf("%w: the upstream is a standby, and the active ResourceManager %s://%s is not an upstream in yarn.rest",
-			proxy.ErrNotSent, to.Scheme, to.Host)
+		return front.OwnError(fmt.Errorf("%w: the upstream is a standby, and the active ResourceManager %s://%s is not an upstream in yarn.rest",
+			proxy.ErrNotSent, to.Scheme, to.Host))
 	}
 	c.active.Store(c.peers[i])
 	return nil
@@ -191,7 +192,7 @@ func ask[T any](ctx context.Context, c *cluster, as rights, path ...string) (rep
 	case status == http.StatusNotFound:
 		return reply, errNotFound
 	case status != http.StatusOK:
-		return reply, fmt.Errorf("status %d", status)
+		return reply, front.OwnError(fmt.Errorf("status %d", status))
 	case err != nil:
 		return reply, err
 	}

@@ -22,11 +22,11 @@ func TestFailedApplicationsOpenTheBreakerUntilOneRuns(t *testing.T) {
 			}
 			f.become(n, failed)
 		}
-		if got, want := f.want(breaker.Open, 2, 0, 0, 2).LastFailure, "ApplicationFailed: exit code 1 with [hidden]"; got != want {
+		if got, want := f.want(breaker.Open, 2, 0, 0, 2).LastFailure, "ApplicationFailed: its master exited with code 1"; got != want {
 			t.Errorf("the cause is %q, want %q", got, want)
 		}
 		refusal := f.submit(2, 429)
-		if refusal.decision != "cooling-down" || !strings.Contains(refusal.body, "exit code 1") {
+		if refusal.decision != "cooling-down" || !strings.Contains(refusal.body, "exited with code 1") {
 			t.Errorf("the refusal is %+v", refusal)
 		}
 		seconds, _ := strconv.Atoi(refusal.header.Get("Retry-After"))
@@ -225,8 +225,8 @@ func TestTheServersRefusalsPassAndAreJudged(t *testing.T) {
 		status          int
 		body, wantCause string
 	}{
-		{400, exception(`bad value open-sesame\nat line 2`), "400 Bad Request: bad value [hidden]"},
-		{400, "<RemoteException><message>too much memory</message></RemoteException>", "400 Bad Request: too much memory"},
+		{400, exception(`bad value open-sesame\nat line 2`), "400 Bad Request"},
+		{400, "<RemoteException><message>to unknown queue: q</message></RemoteException>", "400 Bad Request: its queue is unknown, or is not a leaf"},
 		{503, "<html>down", "503 Service Unavailable"},
 		{401, "", ""},
 		{403, "App submission via REST is disabled.", ""},
@@ -254,10 +254,10 @@ func TestACompressedAnswerIsRead(t *testing.T) {
 			w.WriteHeader(http.StatusBadRequest)
 			zipped := gzip.NewWriter(w)
 			defer zipped.Close()
-			fmt.Fprint(zipped, `{"RemoteException":{"message":"too much memory"}}`)
+			fmt.Fprint(zipped, `{"RemoteException":{"message":"to unknown queue: q"}}`)
 		}))
 		f.submit(1, 400)
-		if got := f.want(breaker.Closed, 1, 0, 0, 1).LastFailure; got != "400 Bad Request: too much memory" {
+		if got := f.want(breaker.Closed, 1, 0, 0, 1).LastFailure; got != "400 Bad Request: its queue is unknown, or is not a leaf" {
 			t.Errorf("the cause is %q", got)
 		}
 	})

@@ -11,35 +11,33 @@ import (
 type demandCase struct {
 	kind              routeKind
 	contentType, body string
-	// wantCause is what becomes of the server's text "open-sesame 12345678 true".
-	wantWorkload, wantCause string
+	wantWorkload      string
 }
 
 var demandCases = map[string]demandCase{
-	"JSON": {submitApplication, jsonType, etl(1), "yarn/etl", "why: [hidden] 12345678 true"},
+	"JSON": {submitApplication, jsonType, etl(1), "yarn/etl"},
 	"lone entries": {
 		submitApplication, jsonType,
 		`{"application-name":"a b/é","am-container-spec":{"environment":{"entry":{"value":12345678}},
 		"credentials":{"secrets":{"entry":{"value":"open-sesame"}},"tokens":{"entry":[{"value":true}]}}}} and more`,
-		"yarn/a_b__", "why: [hidden] [hidden] true",
+		"yarn/a_b__",
 	},
 	"XML": {
 		submitApplication, "application/xml; charset=ISO-8859-1",
 		`<?xml version="1.0" encoding="ISO-8859-1"?><application-submission-context><application-name>a&amp;b</application-name>
 		<am-container-spec><environment><entry><key>K</key><value>open-sesame</value></entry></environment></am-container-spec>
 		</application-submission-context>`,
-		"yarn/a_b", "why: [hidden] 12345678 true",
+		"yarn/a_b",
 	},
 	"a service": {
 		createService, jsonType,
 		`{"name":"web","configuration":{"env":{"A":"open-ses","B":"open-sesame"}},"components":[{"configuration":{"env":{"C":12345678}}}]}`,
-		"yarn/web", "why: [hidden] [hidden] true",
+		"yarn/web",
 	},
-	"a long name":    {createService, jsonType, `{"name":"` + strings.Repeat("n", 999) + `","components":1}`, "yarn/" + strings.Repeat("n", 128), "why"},
-	"an odd shape":   {submitApplication, jsonType, `{"am-container-spec":{"environment":[1]},"application-name":"etl"}`, "yarn/etl", "why"},
-	"a huge secret":  {submitApplication, jsonType, strings.Replace(etl(1), "open", strings.Repeat("s", maxSecretsBytes), 1), "yarn/etl", "why"},
-	"a broken body":  {submitApplication, jsonType, `{"application-name":`, "yarn/-", "why"},
-	"no body at all": {submitApplication, xmlType, "", "yarn/-", "why"},
+	"a long name":    {createService, jsonType, `{"name":"` + strings.Repeat("n", 999) + `","components":1}`, "yarn/" + strings.Repeat("n", 128)},
+	"an odd shape":   {submitApplication, jsonType, `{"am-container-spec":{"environment":[1]},"application-name":"etl"}`, "yarn/etl"},
+	"a broken body":  {submitApplication, jsonType, `{"application-name":`, "yarn/-"},
+	"no body at all": {submitApplication, xmlType, "", "yarn/-"},
 }
 
 func (c demandCase) read() demand {
@@ -49,9 +47,8 @@ func (c demandCase) read() demand {
 
 func TestReadingADemand(t *testing.T) {
 	for name, c := range demandCases {
-		d := c.read()
-		if cause := d.redactor.explain("why", "open-sesame 12345678 true\nmore", 0).Text; d.workload() != c.wantWorkload || cause != c.wantCause {
-			t.Errorf("%s: got %s and %q, want %s and %q", name, d.workload(), cause, c.wantWorkload, c.wantCause)
+		if got := c.read().workload(); got != c.wantWorkload {
+			t.Errorf("%s: got %s, want %s", name, got, c.wantWorkload)
 		}
 	}
 }

@@ -17,6 +17,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
 	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/config"
@@ -46,6 +49,7 @@ type fixture struct {
 	core      *admission.Core
 	listeners []*http.Transport // one for each ResourceManager
 	client    *http.Client
+	spans     tracetest.SpanRecorder
 
 	mu      sync.Mutex
 	fault   fault
@@ -53,6 +57,13 @@ type fixture struct {
 	workers int      // of the service
 	seen    []string // "METHOD HOST URI AUTHORIZATION"
 	lastID  int
+	log     strings.Builder
+}
+
+func (f *fixture) Write(line []byte) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.log.Write(line)
 }
 
 // A fault may take a request over from the ResourceManager, and then returns true.
@@ -65,8 +76,10 @@ func inBubble(t *testing.T, s setup, test func(*fixture)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		log := slog.New(slog.DiscardHandler)
-		f := &fixture{setup: s, t: t, core: admission.New(cfg.Policy, log), apps: map[string]report{}}
+		f := &fixture{setup: s, t: t, apps: map[string]report{}}
+		log := slog.New(slog.NewTextHandler(f, nil))
+		f.core = admission.New(cfg.Policy, log)
+		f.core.SetTracer(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(&f.spans)).Tracer(""))
 		f.servers = map[string]*memnet.Server{rm1: memnet.Serve(t, f), rm2: memnet.Serve(t, f)}
 		peers := []*url.URL{{Scheme: "http", Host: rm1}}
 		if s.standby {
@@ -252,7 +265,7 @@ func (f *fixture) become(n int, r report) {
 
 var (
 	running = report{State: "RUNNING", FinalStatus: "UNDEFINED"}
-	failed  = report{State: "FAILED", FinalStatus: "FAILED", Diagnostics: "exit code 1 with open-sesame\nstderr follows"}
+	failed  = report{State: "FAILED", FinalStatus: "FAILED", Diagnostics: "AM Container exited with  exitCode: 1\nopen-sesame"}
 )
 
 // pause makes the workload refuse every create.

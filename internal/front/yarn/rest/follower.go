@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/front"
 )
 
 const (
@@ -50,7 +51,7 @@ func newFollower(cluster *cluster, log *slog.Logger) *follower {
 
 func (f *follower) follow(a *application) {
 	if !f.places.TryAcquire(1) {
-		f.lose(a, errors.New("too many applications are being followed"))
+		f.lose(a, front.OwnError(errors.New("too many applications are being followed")))
 		return
 	}
 	a.acceptedAt, a.waitingAt = time.Now(), time.Now()
@@ -93,7 +94,7 @@ func (f *follower) wait(interval time.Duration) bool {
 func (f *follower) lose(a *application, cause error) {
 	a.tell(admission.Unseen)
 	f.warning.Do(func() {
-		f.log.Warn("cannot see a YARN application, so its failure would not count", "application", a.id, "error", cause)
+		f.log.Warn("cannot see a YARN application, so its failure would not count", "application", a.id, "error", front.Describe(cause))
 	})
 }
 

@@ -9,13 +9,10 @@ import (
 // A component is the part of a service's component that the proxy reads. A service has
 // the same fields.
 type component struct {
-	Name          string              `json:"name"`
-	State         string              `json:"state"`
-	Count         json.Number         `json:"number_of_containers"`
-	Artifact      struct{ ID string } `json:"artifact"`
-	Configuration struct {
-		Env map[string]scalar `json:"env"`
-	} `json:"configuration"`
+	Name     string              `json:"name"`
+	State    string              `json:"state"`
+	Count    json.Number         `json:"number_of_containers"`
+	Artifact struct{ ID string } `json:"artifact"`
 }
 
 type service struct {
@@ -30,15 +27,11 @@ func (c *components) UnmarshalJSON(data []byte) error { return decodeList(data, 
 // serviceDemand returns false for a request that saves, stops, upgrades or plainly shrinks.
 func serviceDemand(route route, body []byte) (demand, bool) {
 	var s service
-	err := decodeJSON(body, &s)
+	_ = decodeJSON(body, &s) // to refuse a bad body is the server's job
 	d := demand{name: route.service}
-	environment, artifacts := s.contents()
-	if err == nil {
-		d.redactor = newRedactor(environment)
-	}
 	switch {
 	case route.kind == createService:
-		d.name, d.variant = s.Name, front.Variant(artifacts)
+		d.name, d.variant = s.Name, front.Variant(s.artifacts())
 		return d, s.State != "STOPPED"
 	case route.kind == updateComponent && s.State != "UPGRADING":
 		s.Name = route.component
@@ -61,15 +54,12 @@ func (c components) counts() map[string]int64 {
 	return counts
 }
 
-// contents lists the environment's values and the artifacts, of the service and of its components.
-func (s *service) contents() (environment, artifacts []string) {
+// artifacts lists those of the service and of its components.
+func (s *service) artifacts() (artifacts []string) {
 	for _, component := range append(s.Components, s.component) {
-		for _, value := range component.Configuration.Env {
-			environment = append(environment, string(value))
-		}
 		if component.Artifact.ID != "" {
 			artifacts = append(artifacts, component.Artifact.ID)
 		}
 	}
-	return environment, artifacts
+	return artifacts
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
 	"github.com/rmproxy/rmproxy/internal/front"
+	"github.com/rmproxy/rmproxy/internal/front/yarn/diagnostics"
 	"github.com/rmproxy/rmproxy/proxy"
 )
 
@@ -53,7 +54,8 @@ func (c *create) judgeRefusal(answer *proxy.Answer) admission.Event {
 	case status == http.StatusForbidden, lackOfRights.MatchString(message):
 		c.front.callers.remember(c.caller, unknown) // it may read, but that proved too little
 	case status >= http.StatusBadRequest && status != http.StatusConflict && !conflict.MatchString(message):
-		cause := c.demand.redactor.explain(fmt.Sprintf("%d %s", status, http.StatusText(status)), message, front.SuspectsOf(status))
+		cause := diagnostics.Explain(fmt.Sprintf("%d %s", status, http.StatusText(status)), message)
+		cause.Suspects = front.SuspectsOf(status)
 		return admission.Event{Phase: admission.Failed, Cause: cause}
 	}
 	return admission.Event{Phase: admission.Gone}
@@ -113,7 +115,7 @@ func (c *create) accepted(answer *proxy.Answer) *proxy.Answer {
 	if !c.front.options.Register.claim(id) {
 		c.report(admission.Event{Phase: admission.Gone})
 	} else if c.start != nil || c.admitLate() {
-		c.front.follower.follow(&application{id: id, rights: as, redactor: c.demand.redactor, workload: c.workload, start: c.start})
+		c.front.follower.follow(&application{id: id, rights: as, workload: c.workload, start: c.start})
 	}
 	return answer
 }

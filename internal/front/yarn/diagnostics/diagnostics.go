@@ -1,0 +1,49 @@
+// Package diagnostics turns what a ResourceManager or a NodeManager says into a cause, whose text quotes neither.
+// Their words name files by URL, and end with a container's own output.
+package diagnostics
+
+import (
+	"slices"
+
+	"github.com/rmproxy/rmproxy/internal/admission/blame"
+	"github.com/rmproxy/rmproxy/internal/front"
+)
+
+const size = `([\d.]+ [KMGT]?B)`
+
+var phrases = slices.Concat(front.Phrasebook{
+	// Of a submission.
+	front.Say(`Requested more (memory|cores) than configured max`, "it asks for more $1 than the cluster's maximum"),
+	front.Say(`Invalid (resource|label resource) request`, "its size or node label is more than its queue allows"),
+	front.Say(`unknown queue|non-leaf queue|not a leaf queue|[Ff]ailed to place application`, "its queue is unknown, or is not a leaf"),
+	front.Say(`is STOPPED. Cannot accept`, "its queue is stopped"),
+	front.Say(`cannot accept submission of application|system limit`, "its queue has too many applications"),
+	front.Say(`Failed to renew token`, "a delegation token cannot be renewed"),
+	// Of a container.
+	front.Say(`beyond (?:the 'PHYSICAL'|physical) memory limits?\. Current usage: `+size+` of `+size, "it used $1 of physical memory, and may use $2"),
+	front.Say(`beyond (the 'PHYSICAL'|physical) memory`, "it used too much physical memory"),
+	front.Say(`beyond (the 'VIRTUAL'|virtual) memory`, "it used too much virtual memory"),
+	front.Say(`is logging beyond|logs? (directory|size).*exceed`, "its logs are too large"),
+	front.Say(`expired since it was unused`, "its master never launched it"),
+	front.Say(`ApplicationMaster for attempt \S+ timed out`, "its master timed out"),
+	front.Say(`Unrecognized (VM )?option|Could not create the Java Virtual Machine|Error occurred during initialization of VM`, "the JVM rejects its options"),
+	front.Say(`Could not find or load main class`, "its main class is not found"),
+	front.Say(`UnsupportedClassVersionError`, "it needs a newer Java"),
+	front.Say(`\b(OutOfMemoryError|ClassNotFoundException|NoClassDefFoundError|NoSuchMethodError)\b`, "$1"),
+	front.Say(`command not found|/bin/java: No such file`, "its command is not found"),
+	front.Say(`changed on src filesystem`, "a file that it needs has changed since it was submitted"),
+	front.Say(`FileNotFoundException|File .*does not exist|No such file or directory`, "a file that it needs does not exist"),
+	front.Say(`No FileSystem for scheme`, "the node has no file system for the scheme of one of its files"),
+	front.Say(`No space left on device|No space available in any of the local directories|Could not find any valid local directory`, "the node's disks are full or bad"),
+	front.Say(`InvalidToken|[Tt]oken .*(is expired|has expired|can't be found in cache)`, "a token has expired"),
+	front.Say(`Permission denied|AccessControlException|AccessDenied`, "access is denied"),
+	front.Say(`User \S+ not found|not whitelisted|is banned`, "the node does not allow its user"),
+	front.Say(`Failed to download|Download and unpack failed`, "a file that it needs cannot be fetched"),
+}, front.Network)
+
+var masterExit = front.Phrasebook{front.Say(`exited with +exitCode: (-?\d{1,4})\b`, "its master exited with code $1")}
+
+// Explain joins a reason of the proxy's own and the gist of the diagnostics.
+func Explain(reason, diagnostics string) blame.Cause {
+	return front.Cause(reason, front.Join(masterExit.Gist(diagnostics), phrases.Gist(diagnostics)), diagnostics)
+}
