@@ -67,7 +67,7 @@ func TestTraceOfAFailedPod(t *testing.T) {
 	call := onlySpan(t, story, "POST", "http.response.status_code", "201", "span.kind", "client")
 	fate := onlySpan(t, story, "worker failed", "rmproxy.node", node, "k8s.pod.name", "secretive",
 		"error.type", "ImagePullBackOff", "error", "true")
-	if !strings.Contains(fate.Tags["rmproxy.cause"], "Back-off pulling image") {
+	if !strings.Contains(fate.Tags["rmproxy.cause"], "the registry is unavailable") {
 		t.Errorf("cause = %q", fate.Tags["rmproxy.cause"])
 	}
 	wantEndsInOrder(t, admit, call, root, fate)

@@ -15,7 +15,7 @@ const Mark = "zq7x"
 // Secrets are the forms that one takes.
 var Secrets = []string{
 	Mark, "Error" + Mark, "OutOf" + Mark, Mark + ": " + Mark, `say "` + Mark + `"`, Mark + "\n" + Mark, "--password=" + Mark,
-	"https://" + Mark + "@host/a.jar", "s3a://" + Mark + ":a/" + Mark + "@bucket/a.jar", "user:p@" + Mark + "@db", "http://host/a.jar?sig=" + Mark,
+	"https://" + Mark + "@host/a.jar", "s3a://" + Mark + ":a/" + Mark + "@bucket/a.jar", "user:p@" + Mark + "@db", "http://host/a.jar?sig=a/" + Mark,
 	Mark + strings.Repeat("é"+Mark, 2000),
 }
 
@@ -89,6 +89,7 @@ func (p Planter) fill(v reflect.Value) {
 // Diagnostics are messages of a ResourceManager and a NodeManager, for Text.
 var Diagnostics = []string{
 	"<text>", "[2026-01-01 00:00:00.000]File <text> does not exist\n<text>",
+	"File does not exist: <text>", "Resource <text> changed on src filesystem",
 	"Failed to download resource { { <text>, 1, FILE, null } } java.io.IOException: <text>\nCaused by: <text>",
 	"Exception from container-launch.\nContainer id: container_1\nExit code: 1\nLast 4096 bytes of stderr :\n<text>",
 	"Container [pid=1] is running beyond the 'PHYSICAL' memory limit. Current usage: 2.1 GB of 2 GB physical memory used\n<text>",

@@ -26,7 +26,7 @@ func TestSpentQuotaSeesOneTryASecondAndFlowResumes(t *testing.T) {
 			}
 			pass(20 * time.Millisecond)
 		}
-		if all, dry := f.requests("POST"), f.requests("dryRun=All Bearer manager"); all > 5+60 || all-dry > 5+5 {
+		if all, dry := f.requests("POST "+podsPath), f.requests("dryRun=All Bearer manager"); all > 5+60 || all-dry > 5+5 {
 			f.t.Errorf("the server saw %d creates in a minute, and %d were dry runs", all, dry)
 		}
 		if got := f.core.Statuses()[0].AtFault; got != "template" {

@@ -9,7 +9,13 @@ import (
 	"github.com/rmproxy/rmproxy/internal/front"
 )
 
-const size = `([\d.]+ [KMGT]?B)`
+const (
+	size = `([\d.]+ [KMGT]?B)`
+	// beginning is all that comes before a NodeManager's own first words.
+	beginning = `^(?:Application [\w ():;=-]+\nFailing this attempt\.Diagnostics:)?\s*(?:\[[\d :.-]+\]\s*)*`
+	// file is a URL that has neither a user nor a query.
+	file = `[a-z0-9]+:/(?:/[\w.-]+(?::\d+)?/)?(?:[\w.-]*/)*([\w.-]+)`
+)
 
 var phrases = slices.Concat(front.Phrasebook{
 	// Of a submission.
@@ -20,6 +26,9 @@ var phrases = slices.Concat(front.Phrasebook{
 	front.Say(`cannot accept submission of application|system limit`, "its queue has too many applications"),
 	front.Say(`Failed to renew token`, "a delegation token cannot be renewed"),
 	// Of a container.
+	front.Say(beginning+`File `+file+` does not exist`, "the file $1 does not exist"),
+	front.Say(beginning+`File does not exist: `+file+`(?:\n|$)`, "the file $1 does not exist"),
+	front.Say(beginning+`Resource `+file+` changed on src filesystem`, "the file $1 has changed since it was submitted"),
 	front.Say(`beyond (?:the 'PHYSICAL'|physical) memory limits?\. Current usage: `+size+` of `+size, "it used $1 of physical memory, and may use $2"),
 	front.Say(`beyond (the 'PHYSICAL'|physical) memory`, "it used too much physical memory"),
 	front.Say(`beyond (the 'VIRTUAL'|virtual) memory`, "it used too much virtual memory"),
@@ -33,6 +42,8 @@ var phrases = slices.Concat(front.Phrasebook{
 	front.Say(`command not found|/bin/java: No such file`, "its command is not found"),
 	front.Say(`changed on src filesystem`, "a file that it needs has changed since it was submitted"),
 	front.Say(`FileNotFoundException|File .*does not exist|No such file or directory`, "a file that it needs does not exist"),
+	front.Say(`Could not obtain block|BlockMissingException`, "HDFS cannot serve one of its files (Could not obtain block)"),
+	front.Say(`failed on connection exception.*Connection refused`, "a service such as HDFS's NameNode is down (Connection refused)"),
 	front.Say(`No FileSystem for scheme`, "the node has no file system for the scheme of one of its files"),
 	front.Say(`No space left on device|No space available in any of the local directories|Could not find any valid local directory`, "the node's disks are full or bad"),
 	front.Say(`InvalidToken|[Tt]oken .*(is expired|has expired|can't be found in cache)`, "a token has expired"),

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,7 +20,8 @@ var errBrokenLink = errors.New("broken link")
 type cluster struct {
 	nodes    []string
 	capacity int
-	undated  bool // diagnostics have no time in them
+	undated  bool   // diagnostics have no time in them
+	nodeSays string // in place of the usual diagnostics
 	// fault gives the exit status with which a container fails, after one tick.
 	fault func(node string) (exit int64, fails bool)
 
@@ -95,7 +97,7 @@ func (c *cluster) kill(number, exit int64) {
 		stamp = ""
 	}
 	c.news = append(c.news, messageField(replyCompleted, messageField(statusContainer, containerFields(1, number)),
-		textField(statusDiagnostics, stamp+"File job.jar does not exist\nexport SECRET=1"), intField(statusExit, exit))...)
+		textField(statusDiagnostics, stamp+cmp.Or(c.nodeSays, "File job.jar does not exist\nexport SECRET=1")), intField(statusExit, exit))...)
 }
 
 // tick is one round of the NodeManagers' heartbeats.

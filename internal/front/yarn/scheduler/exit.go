@@ -8,7 +8,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
-	"github.com/rmproxy/rmproxy/internal/front"
+	"github.com/rmproxy/rmproxy/internal/front/yarn/diagnostics"
 	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 )
 
@@ -24,8 +24,6 @@ const (
 	exitLost           = 154
 )
 
-const maxCauseRunes = 420 // leaves room for the status and the node in the 500 that are shown
-
 var timestamp = regexp.MustCompile(`^\[\d{4}-[^\]]*\]`)
 
 // readEndTime dates an ending by the stamp on its diagnostics. That is in the node's time
@@ -37,27 +35,17 @@ func readEndTime(status wire.Message) (time.Time, bool) {
 	return time.Now().Add(-((time.Since(stamp)%zoneStep + zoneStep) % zoneStep)), err == nil
 }
 
-// firstWords returns the first line that says more than the time.
-func firstWords(diagnostics string) string {
-	for line := range strings.Lines(diagnostics) {
-		if line = strings.TrimSpace(timestamp.ReplaceAllString(strings.TrimSpace(line), "")); line != "" {
-			return line
-		}
-	}
-	return ""
-}
-
-// readEnding explains an ending by the first line of its diagnostics. The rest is the tail
-// of the container's own logs, which may hold its environment.
+// readEnding explains an ending by its exit status and its diagnostics.
 func readEnding(status wire.Message) (admission.Phase, blame.Cause) {
-	exit := status.Int(statusExit, exitUnset)
-	line := front.Hide(firstWords(status.Text(statusDiagnostics)))
-	reason := fmt.Sprint("exit status ", exit)
-	cause := blame.Cause{Reason: reason, Text: strings.TrimSuffix(fmt.Sprintf("%s: %.*s", reason, maxCauseRunes, line), ": ")}
+	exit, said := status.Int(statusExit, exitUnset), status.Text(statusDiagnostics)
+	cause := diagnostics.Explain(fmt.Sprint("exit status ", exit), said)
+	if exit == exitUnset && cause.Text == cause.Reason {
+		cause.Text += ": it was not launched, as when its files cannot be fetched"
+	}
 	switch {
 	case exit == 0:
 		return admission.Succeeded, blame.Cause{}
-	case exit == exitUnset, exit == exitLaunchError, exit == exitAborted && strings.Contains(line, "expired since it was unused"):
+	case exit == exitUnset, exit == exitLaunchError, exit == exitAborted && strings.Contains(said, "expired since it was unused"):
 		return admission.Aborted, cause
 	case exit > 0 && exit != exitLost, exit == exitVirtualMemory, exit == exitPhysicalMemory, exit == exitLogLimit:
 		return admission.Crashed, cause

@@ -85,7 +85,7 @@ func (f *fixture) restartProxy() {
 		f.front.Close()
 	}
 	log := slog.New(slog.NewTextHandler(&f.log, nil))
-	f.core = admission.New(func(string, admission.Profile) admission.Policy { return f.policy }, slog.New(slog.DiscardHandler))
+	f.core = admission.New(func(string, admission.Profile) admission.Policy { return f.policy }, log)
 	f.core.SetTracer(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(&f.spans)).Tracer(""))
 	f.core.SetObserving(f.observing)
 	f.front = New(Options{Core: f.core, Keys: &f.keys, AskNode: f.askNode, NotesIn: f.notesIn, Settings: f.settings, Log: log})
@@ -160,7 +160,7 @@ func TestOpenBreakerTakesAsksOffTheServer(t *testing.T) {
 		f.master.want(40, small)
 		f.run(4)
 		f.check(f.status().State == breaker.Open && f.cluster.pending() == 0)
-		f.check(strings.HasPrefix(f.status().LastFailure, "exit status -1000: File job.jar does not exist (node n"))
+		f.check(strings.HasPrefix(f.status().LastFailure, "exit status -1000: a file that it needs does not exist (node n"))
 	})
 }
 
@@ -322,7 +322,7 @@ func TestSpentBudget(t *testing.T) {
 			f.run(100)
 			f.check(f.cluster.granted == 9 && f.status().State == breaker.Exhausted && f.cluster.finished == fail && len(f.master.exceptions) > 0 == fail)
 			f.check(!fail || f.master.exceptions[0].Exception == exceptionAttemptNotFound &&
-				strings.HasPrefix(f.cluster.diagnostics, "2 rmproxy: breaker.budget = 9 failed starts is spent; last failure: exit status -1000: File job.jar"))
+				strings.HasPrefix(f.cluster.diagnostics, "2 rmproxy: breaker.budget = 9 failed starts is spent; last failure: exit status -1000: a file that"))
 		})
 	}
 }
