@@ -16,6 +16,7 @@ import (
 // A Workload is one entry of GET /api/v1/workloads, and the answer to a change.
 type Workload struct {
 	admission.Status
+	admission.Evidence
 	// Limit is the limiter's rule that holds starts back, once it has refused one or parked a pod.
 	Limit string `json:"limit,omitempty"`
 	// Suspects are for trusted callers alone.
@@ -66,7 +67,7 @@ func (h *handler) describe(status admission.Status, trusted bool) Workload {
 		status.LastFailure, status.BarredNodes = "", nil
 	}
 	past := h.history.Outline(status.Name)
-	w := Workload{Status: status}
+	w := Workload{Status: status, Evidence: h.Core.Evidence(status)}
 	w.Limit = cmp.Or(h.fullCap(w), past.Limit)
 	// The core knows when an outage began, even over a restart, but not a pause or a spent budget.
 	if w.State != breaker.Closed && (w.HeldSince.IsZero() || !past.HeldSince.IsZero() && past.HeldSince.Before(w.HeldSince)) {
