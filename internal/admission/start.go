@@ -334,5 +334,8 @@ func oneLine(text string) string {
 	if text == "" {
 		return ""
 	}
-	return strings.Join(strings.Fields(fmt.Sprintf("%.*s", maxCauseRunes, text)), " ")
+	if cut := fmt.Sprintf("%.*s", maxCauseRunes, text); len(cut) < len(text) {
+		text = cut + " [...]"
+	}
+	return strings.Join(strings.Fields(text), " ")
 }

@@ -38,10 +38,11 @@ type ServeOptions struct {
 	Listen, TraceEndpoint, TraceUI string
 }
 
+// The simulated workers end well after seconds, which Flink's profile would count as failures but for min_run.
 const serveSettings = `
 	admin.listen = %q
 	tracing = { endpoint = %q, ui_url = %q }
-	breaker = { cooldown = "8s", max_cooldown = "20s", stable_after = "4s", window = "10s" }
+	breaker = { cooldown = "8s", max_cooldown = "20s", stable_after = "4s", window = "10s", min_run = "0s" }
 	policy = [{ workload = "*/nightly-etl", breaker.budget = 8 }]
 `
 

@@ -40,7 +40,7 @@ func Start(tb testing.TB) *Tab {
 	dir, err := suite.Dir("chromium") // not the test's own: its children write there while they die
 	t.check(err)
 	args := []string{
-		program, "--headless", "--disable-gpu", "--disable-quic", "--disable-dev-shm-usage", "--no-first-run", "--no-proxy-server",
+		program, "--headless", "--hide-scrollbars", "--disable-gpu", "--disable-quic", "--disable-dev-shm-usage", "--no-first-run", "--no-proxy-server",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-port=0", "--user-data-dir=" + dir, "about:blank",
 	}

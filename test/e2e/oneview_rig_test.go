@@ -87,6 +87,8 @@ func (p person) want(t *testing.T, pattern string, code int, args ...string) str
 type team struct {
 	ns   *cluster.Namespace
 	node *kubelet.Kubelet
+	// token is the proxies', which may read logs.
+	token string
 }
 
 const missingImage, crashingImage = "registry.invalid/etl:typo", "registry.invalid/ranker:7"
@@ -106,7 +108,11 @@ func newTeam(t *testing.T) team {
 			return kubelet.None
 		}
 	})
-	return team{ns, node}
+	node.ServeLogs(t, ns, func(string) string {
+		return "java.io.IOException: cannot restore\n" + strings.Repeat("\tat Restore.run\n", 20) + "Caused by: S3Exception: <b>no such bucket</b>\n\t... 20 more\n"
+	})
+	readLogs := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods/log"}, Verbs: []string{"get"}}
+	return team{ns, node, ns.NewAccount(t, "proxy", append([]rbacv1.PolicyRule{readLogs}, cluster.ManagerRules...))}
 }
 
 func createManager(t *testing.T, ns *cluster.Namespace, name string, edits ...func(*corev1.Pod)) *corev1.Pod {
@@ -133,7 +139,7 @@ type guardedJob struct {
 func (m team) startJob(t *testing.T, host *kubelet.Host, app string) guardedJob {
 	t.Helper()
 	const config = `breaker = { failures = 2, cooldown = "10m", max_cooldown = "10m", hold = false }`
-	r := startRig(t, m.ns, rmproxy.Kubernetes{Upstream: m.ns.URL, Token: m.ns.Token, Config: config})
+	r := startRig(t, m.ns, rmproxy.Kubernetes{Upstream: m.ns.URL, Token: m.token, Config: config})
 	host.Place(t, m.ns, createManager(t, m.ns, app+"-manager").Name, r.proxy.AdminURL)
 	return guardedJob{r, app, m.ns.Name + "/" + app}
 }

@@ -86,7 +86,7 @@ func TestOneViewOfFiftyJobs(t *testing.T) {
 		jobs = append(jobs, teams[i/10].startJob(t, host, fmt.Sprintf("job-%02d", i)))
 	}
 	held := map[int]struct{ image, cause string }{
-		7: {missingImage, `Image\w*Pull.*` + missingImage}, 23: {crashingImage, `exited with code 1`}, 49: {"worker:1", `exceeded quota`},
+		7: {missingImage, `Image\w*Pull.*` + missingImage}, 23: {crashingImage, `exited with code 1.*\n +> Caused by: .*no such bucket`}, 49: {"worker:1", `exceeded quota`},
 	}
 	for i, job := range jobs {
 		if _, ok := held[i]; !ok {
@@ -98,20 +98,21 @@ func TestOneViewOfFiftyJobs(t *testing.T) {
 		jobs[i].ask(t, fault.image, "")
 		jobs[i].awaitHeld(t)
 	}
+	await.For(t, "the crashed worker's log", soon, func() bool { return causeShown(t, jobs[23].rig).LogTail != "" })
 
 	var took []time.Duration
 	for range 5 {
 		began := time.Now()
 		out := onCall.want(t, `Held back: 3 of 50 workloads, from 50 pods`, 0, "status", "--all-namespaces")
 		took = append(took, time.Since(began).Round(time.Millisecond))
-		top := strings.Join(strings.SplitN(out, "\n", 5)[:4], "\n")
+		_, tally, _ := strings.Cut(out, "Held back:")
 		for i, fault := range held {
-			if !regexp.MustCompile(jobs[i].name + ` .*cooling down.*` + fault.cause).MatchString(top) {
-				t.Fatalf("the first rows lack %s with %s:\n%s", jobs[i].name, fault.cause, out)
+			if !regexp.MustCompile(jobs[i].name + `: .*` + fault.cause).MatchString(tally) {
+				t.Fatalf("the tally lacks %s with %s:\n%s", jobs[i].name, fault.cause, out)
 			}
 		}
 		if len(took) == 1 {
-			t.Log(top)
+			t.Log(out)
 		}
 	}
 	if t.Logf("measured: one command named 3 held jobs among 50 in %v", took); slices.Max(took) >= 5*time.Second {
@@ -131,10 +132,10 @@ func TestOneViewPageGroupsJobs(t *testing.T) {
 	}
 	createManager(t, search.ns, "legacy", func(p *corev1.Pod) { p.Spec.HostNetwork = true })
 	ml.fillQuota(t)
-	jobs["crawl"].ask(t, "worker:1", "")
+	search.startJob(t, host, "suggest").ask(t, "worker:1", "")
 	faults := map[string]struct{ image, node string }{
 		"bids": {"bids:1", bad}, "clicks": {"clicks:1", bad}, "etl": {missingImage, ads.node.Nodes[1]}, "index": {missingImage, ""},
-		"train": {"train:1", ""}, "tune": {"tune:1", ""},
+		"train": {"train:1", ""}, "tune": {"tune:1", ""}, "crawl": {crashingImage, ""},
 	}
 	for app, fault := range faults {
 		jobs[app].ask(t, fault.image, fault.node)
@@ -167,11 +168,14 @@ func TestOneViewPageGroupsJobs(t *testing.T) {
 	tab := browser.Start(t)
 	tab.Resize(1100, 700)
 	tab.Open(strings.TrimSpace(printed[0]))
-	tab.Await("6 of 7 workloads are held back")
+	tab.Await("7 of 8 workloads are held back")
 	tab.Await("Unguarded: ")
 	for _, g := range groups {
 		tab.Await(fmt.Sprintf("The same %s for 2 workloads: %s", g.Kind, g.Name))
 	}
+	tab.Await("Last lines of pod crawl-")
+	tab.Want(`document.querySelector(".tail").innerText.includes("<b>no such bucket</b>")`, "true")
+	tab.Want(`(({scrollTop, scrollHeight, clientHeight}) => scrollTop === 0 && scrollHeight > clientHeight)(document.querySelector(".tail"))`, "true")
 	tab.Picture("one-view")
 
 	tab.Click(`.group [data-key="` + jobs["index"].name + `"]`)

@@ -30,7 +30,7 @@ type pageRig struct {
 func newPageRig(t *testing.T) *pageRig {
 	t.Helper()
 	r := &pageRig{rig: newRig(t, longOutage), tab: browser.Start(t)}
-	failStarts(t, r.rig, "no room")
+	failStarts(t, r.rig, "no room"+strings.Repeat(", and more", 1000)+"\nCaused by: the root of it")
 	for i := 1; i <= 6; i++ {
 		pod := workerPod(fmt.Sprint("healthy-", i))
 		pod.Labels["app"] = fmt.Sprint("job-", i)
@@ -121,6 +121,7 @@ func TestPageDoesWhatItsReaderMeant(t *testing.T) {
 	step("a link to one workload", nil, func(int) {
 		tab.Open(r.url + "/?workload=" + name("job"))
 		tab.Await("Began to cool down")
+		tab.Want(`/^no room.* \[\.\.\.\] .*\nCaused by: the root of it$/.test(document.querySelector(".cause .detail").innerText)`, "true")
 		tab.Want(`[...document.querySelectorAll("article h2")].map((e) => e.innerText)`, name("job"))
 		tab.Click("#all")
 		tab.Await(name("job-6"))
@@ -204,6 +205,7 @@ func TestPageTellsTheStoryOfAnOutage(t *testing.T) {
 	awaitText(`(?s)Held since ` + clock + zone + `.*Failing nodes.*` + clock + ` – ` + clock + zone + `\s+Probe failed[^\n]*\s+×2`)
 	tab.Open(proxy.AdminURL)
 	awaitText(`(?s)Budget spent.*Next probe in`)
+	tab.Click(".open summary, .recovering summary")
 	tab.Picture("status-page")
 
 	proxy.Operate(t, "simulated/nightly-etl", "pause")
@@ -218,4 +220,7 @@ func TestPageTellsTheStoryOfAnOutage(t *testing.T) {
 	awaitText(`(?s)History\n.*Recovered.*Resumed.*Paused by an operator.*Probe failed.*Began to cool down.*Decisions`)
 	tab.Want(`/Failing nodes|Held since/.test(document.body.innerText)`, "false")
 	tab.Picture("story")
+	if healthy := proxy.WorkloadNamed(t, "simulated/thumbnails"); healthy.Started == 0 || healthy.Failed > 0 {
+		t.Errorf("the healthy job is %+v", healthy)
+	}
 }

@@ -10,12 +10,13 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
+	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admin"
 )
 
-// maxSurveyCauseWidth is generous, since this table is all that most readers will see.
-const maxSurveyCauseWidth = 200
+const maxRetold, maxQuoteWidth = 10, 200
 
 // PrintSurvey prints every workload of a cluster, or the named one. It fails if no proxy could be read.
 func PrintSurvey(out io.Writer, survey admin.Survey, workload string, asJSON bool) (err error) {
@@ -89,7 +90,7 @@ func surveyTable(survey admin.Survey, now time.Time) string {
 		namespace, _, _ := strings.Cut(w.Name, "/")
 		rows = append(rows, []string{
 			w.Name, strings.TrimPrefix(w.Pod, namespace+"/"), state(w.Workload) + observed(w), heldFor(w.Workload, now), nextTry(w.Workload, now),
-			strconv.Itoa(w.Running), strconv.Itoa(w.Parked), cmp.Or(w.AtFault, "-"), clip(presentCause(w.Workload), maxSurveyCauseWidth),
+			strconv.Itoa(w.Running), strconv.Itoa(w.Parked), cmp.Or(w.AtFault, "-"), clip(presentCause(w.Workload), maxCauseWidth),
 		})
 	}
 	return columns(rows) + "\n"
@@ -102,8 +103,10 @@ func presentCause(w admin.Workload) string {
 		return cmp.Or(w.Limit, "the rate limit")
 	case w.AtFault != "" || w.Failing():
 		return cmp.Or(w.LastFailure, "-")
-	case w.AfterResume != "":
+	case w.State == breaker.Paused:
 		return "paused by an operator"
+	case w.Parked > 0:
+		return "parked pods go as fast as the rate allows"
 	default:
 		return "-"
 	}
@@ -116,21 +119,34 @@ func observed(w admin.Found) string {
 	return ""
 }
 
-// tally comes last with the names, since the top of a long table has left the screen.
+// tally comes last and tells the most urgent cases again, since the top of a long table has left the screen.
 func tally(survey admin.Survey) string {
-	const maxNames = 10
-	var held []string
-	for _, w := range survey.Workloads {
-		if w.Held() && !w.Observing {
-			held = append(held, w.Name)
+	held := slices.DeleteFunc(slices.Clone(survey.Workloads), func(w admin.Found) bool { return !w.Held() || w.Observing })
+	var b strings.Builder
+	fmt.Fprintf(&b, "Held back: %d of %s, from %s with a proxy in %s\n",
+		len(held), admin.Count(len(survey.Workloads), "workload"), admin.Count(survey.Proxies, "pod"), printable(survey.Scope))
+	for _, w := range held[:min(len(held), maxRetold)] {
+		b.WriteString("  " + printable(w.Name+": "+presentCause(w.Workload)) + "\n")
+		if line := rootLine(cmp.Or(w.LogTail, w.Detail)); line != "" && w.Failing() {
+			b.WriteString("    > " + printable(clip(line, maxQuoteWidth)) + "\n")
 		}
 	}
-	text := fmt.Sprintf("Held back: %d of %s, from %s with a proxy in %s",
-		len(held), admin.Count(len(survey.Workloads), "workload"), admin.Count(survey.Proxies, "pod"), survey.Scope)
-	if len(held) > 0 && len(held) <= maxNames {
-		text += ": " + strings.Join(held, ", ")
+	if len(held) > maxRetold {
+		fmt.Fprintf(&b, "  and %d more\n", len(held)-maxRetold)
 	}
-	return printable(text) + "\n"
+	return b.String()
+}
+
+// rootLine guesses the most telling line: the last cause of a Java trace, or else the last line that is no stack frame.
+func rootLine(text string) (root string) {
+	const causedBy = "Caused by: "
+	for line := range strings.Lines(text) {
+		isFrame := strings.TrimLeftFunc(line, unicode.IsSpace) != line
+		if strings.HasPrefix(line, causedBy) || !isFrame && !strings.HasPrefix(root, causedBy) {
+			root = line
+		}
+	}
+	return strings.TrimSpace(root)
 }
 
 func groups(survey admin.Survey) string {

@@ -25,6 +25,7 @@ func TestSurveyTable(t *testing.T) {
 				HeldSince: time.Now().Add(-90 * time.Second), NextProbe: time.Now().Add(5 * time.Second),
 			})
 			list.Workloads[0].Suspects = []admin.Suspect{{Kind: "image", Name: "etl:2"}, {Kind: "node", Name: "only-" + name}}
+			list.Workloads[0].Detail = "Error\nCaused by: a wrapper\nCaused by: no such tag\n\tat Main\nShutting down\n"
 			return list
 		}
 		observed := down("c/tried")
@@ -41,7 +42,10 @@ c/tried   jm           open (cooling down), not enforced  1m30s     in 5s       
 b/spent   jm           paused                             -         after reset and resume  0        0       -         OOMKilled
 a/fine    jm           closed (admitting)                 -         any time                4        0       -         -
 
-Held back: 2 of 4 workloads, from 4 pods with a proxy in all namespaces of prod: b/etl, b/spent
+Held back: 2 of 4 workloads, from 4 pods with a proxy in all namespaces of prod
+  b/etl: ErrImagePull
+    > Caused by: no such tag
+  b/spent: OOMKilled
 The same image, etl:2: b/etl, c/tried
 
 ! Unguarded: 1 labeled pod with no sidecar. Such a job has no cool-down and no budget until its pod is made anew.
@@ -60,6 +64,7 @@ The same image, etl:2: b/etl, c/tried
 func TestAPodCannotWriteOnTheTerminal(t *testing.T) {
 	const text = "é\x1b[2J\u009b\r"
 	list := listOf(admission.Status{Name: text, State: text, LastFailure: text, AtFault: text}, admission.Status{Name: "a/b"})
+	list.Workloads[0].LogTail = text
 	list.Notices = []admin.Notice{{Warning: true, Title: text, Text: text}}
 	for i := range list.Workloads {
 		list.Workloads[i].Suspects = []admin.Suspect{{Kind: text, Name: text}}

@@ -79,7 +79,7 @@ type record struct {
 	series                       series
 	changes, decisions, failures []Entry
 	lastID                       int
-	sealedID                     int // entries up to this one precede the latest hold or recovery, and grow no more
+	sealedID                     int // decisions up to this one precede the latest hold or recovery, and grow no more
 	nodes                        []nodeRecord
 	heldSince                    time.Time // zero while the state is closed
 	image, quota                 string
@@ -109,7 +109,7 @@ func (r *record) decided(ruling admission.Ruling) {
 		Decision: ruling.Decision, Observed: ruling.Observed, Released: ruling.Released, Count: ruling.Count, Text: ruling.Rule, Trace: hex(ruling.Trace),
 	}
 	r.decisions = r.fold(r.decisions, entry, func(e Entry) bool {
-		return e.Decision == entry.Decision && e.Observed == entry.Observed && e.Released == entry.Released
+		return e.ID > r.sealedID && e.Decision == entry.Decision && e.Observed == entry.Observed && e.Released == entry.Released
 	})
 }
 
@@ -184,7 +184,7 @@ func (r *record) popChange(from, to breaker.State) (latest Entry, ok bool) {
 func (r *record) fold(list []Entry, entry Entry, like func(Entry) bool) []Entry {
 	entry.First, entry.At = r.now, r.now
 	for i, run := range slices.Backward(list) {
-		if run.ID > r.sealedID && r.now.Sub(run.At) <= calm && like(run) {
+		if r.now.Sub(run.At) <= calm && like(run) {
 			entry.ID, entry.First, entry.Count, entry.Trace = run.ID, run.First, run.Count+entry.Count, cmp.Or(entry.Trace, run.Trace)
 			list[i] = entry
 			return list
