@@ -56,7 +56,7 @@ var releasedFiles = map[string]admission.Status{
 		Admitted: 9, Starting: 2, Started: 1, Failed: 7, Budget: 7, LastFailure: podCrashed,
 	},
 	"kubernetes-paused": {
-		Name: releasedJob, State: breaker.Paused,
+		Name: releasedJob, State: breaker.Paused, AfterResume: breaker.Closed,
 		Admitted: 4, Starting: 2, Started: 1, Failed: 2, Budget: 7, BudgetLeft: 5, LastFailure: pullFailed,
 	},
 	"yarn-open": {
@@ -75,7 +75,7 @@ var releasedFiles = map[string]admission.Status{
 		LastFailure: launchFailed + "(node 127.0.0.4:34861)",
 	},
 	"yarn-paused": {
-		Name: releasedApplication, State: breaker.Paused,
+		Name: releasedApplication, State: breaker.Paused, AfterResume: breaker.Closed,
 		Admitted: 10, Refused: 12, Started: 8, Failed: 2, Budget: 40, BudgetLeft: 38,
 		LastFailure: launchFailed + "(node 127.0.0.3:38687)",
 	},

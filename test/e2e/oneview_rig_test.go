@@ -111,8 +111,7 @@ func newTeam(t *testing.T) team {
 	node.ServeLogs(t, ns, func(string) string {
 		return "java.io.IOException: cannot restore\n" + strings.Repeat("\tat Restore.run\n", 20) + "Caused by: S3Exception: <b>no such bucket</b>\n\t... 20 more\n"
 	})
-	readLogs := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods/log"}, Verbs: []string{"get"}}
-	return team{ns, node, ns.NewAccount(t, "proxy", append([]rbacv1.PolicyRule{readLogs}, cluster.ManagerRules...))}
+	return team{ns, node, ns.NewAccount(t, "proxy", inspectingRules)}
 }
 
 func createManager(t *testing.T, ns *cluster.Namespace, name string, edits ...func(*corev1.Pod)) *corev1.Pod {

@@ -81,7 +81,7 @@ func TestPage(t *testing.T) {
 	failStarts(t, r, markup)
 	createParked(t, r.podClient)
 	for _, text := range []string{
-		"1 of 1 workload is held back", r.ns.Name + "/job", "Cooling down", "OutOfcpu: " + markup, "node-7 ×2",
+		"1 of 1 workload is held back", r.ns.Name + "/job", "Cooling down", "OutOfcpu", markup, "node-7 ×2",
 		"3 of 5 failures left", "Refused (cooling-down)", "1 pod parked", "At fault is its template", "Parked: its workers fail to start",
 	} {
 		tab.Await(text)
@@ -96,7 +96,7 @@ func TestPage(t *testing.T) {
 
 	// A workload that sorts first overtakes the one in which the reader has focus and a selection.
 	tab.Eval(`document.querySelector("[data-action=pause]").focus()`)
-	tab.Eval(`getSelection().selectAllChildren(document.querySelector(".cause samp"))`)
+	tab.Eval(`getSelection().selectAllChildren(document.querySelector(".cause .detail"))`)
 	early := workerPod("early")
 	early.Labels["app"] = "early"
 	r.create(t.Context(), early).pod(t)
@@ -107,7 +107,7 @@ func TestPage(t *testing.T) {
 	tab.Await("2 of 2 workloads are held back")
 	tab.Want(`document.querySelector("article h2").innerText`, r.ns.Name+"/early")
 	tab.Want(`document.activeElement.ariaLabel`, "Resume "+r.ns.Name+"/job")
-	tab.Want(`getSelection()`, "OutOfcpu: "+markup+" (node node-7)")
+	tab.Want(`getSelection()`, markup)
 
 	tab.Press(`[aria-label="Resume ` + r.ns.Name + `/job"]`)
 	tab.Await("Next probe in")
@@ -130,7 +130,7 @@ func TestPage(t *testing.T) {
 	remote := ingress(t, r)
 	tab.Open(remote.URL + "/?filter=job")
 	tab.Await("Read-only view")
-	tab.Want(`/OutOfcpu|node-7|Reset|early/.test(document.body.innerHTML)`, "false")
+	tab.Want(`/OutOfcpu|no room|node-7|Reset|early/.test(document.body.innerHTML)`, "false")
 	tab.Type("#token", "a guess")
 	tab.Click("#unlock button")
 	tab.Await("that is not the admin token")
