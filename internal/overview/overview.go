@@ -181,7 +181,7 @@ func (c *Cluster) proxyIn(pod string) (*proxy, error) {
 	if p := c.proxies[pod]; p != nil {
 		return p, nil
 	}
-	return nil, notDone{fmt.Errorf("no pod %q has a proxy", pod)}
+	return nil, notDoneError{fmt.Errorf("no pod %q has a proxy", pod)}
 }
 
 // Past asks a proxy for one workload's history.

@@ -44,16 +44,16 @@ type reading struct {
 	err     error
 }
 
-// notDone is an error that is also admin.ErrNotDone.
-type notDone struct{ error }
+// notDoneError is an error that is also admin.ErrNotDone.
+type notDoneError struct{ error }
 
-func (notDone) Is(target error) bool { return target == admin.ErrNotDone }
+func (notDoneError) Is(target error) bool { return target == admin.ErrNotDone }
 
 func newProxy(at place, open opener) *proxy {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		conn, err := open(ctx, at)
 		if err != nil {
-			return nil, notDone{err}
+			return nil, notDoneError{err}
 		}
 		return conn, nil
 	}
@@ -136,7 +136,7 @@ func ask[T admin.Workloads | admin.Workload | admin.Past](
 	if response.StatusCode != http.StatusOK {
 		reason, _ := io.ReadAll(io.LimitReader(response.Body, maxReasonBytes))
 		if err = fmt.Errorf("it answered %d: %s", response.StatusCode, strings.TrimSpace(string(reason))); response.StatusCode < http.StatusInternalServerError {
-			err = notDone{err}
+			err = notDoneError{err}
 		}
 		return answer, 0, err
 	}
