@@ -129,6 +129,9 @@ func ask[T admin.Workloads | admin.Workload | admin.Past](
 		return answer, 0, err
 	}
 	response, err := p.http.Do(request)
+	if complaint, ok := errors.AsType[complaintError](err); ok {
+		return answer, 0, complaint
+	}
 	if err != nil {
 		return answer, 0, errors.Unwrap(err) // without the URL, which says nothing
 	}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
@@ -52,9 +51,6 @@ func (f forwarder) open(ctx context.Context, at place) (net.Conn, error) {
 	case t := <-opened:
 		return t, nil
 	case err := <-failed:
-		if apierrors.IsForbidden(err) {
-			err = fmt.Errorf("you may not create pods/portforward in namespace %s", at.namespace)
-		}
 		return nil, err
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
@@ -109,6 +105,10 @@ type tunnel struct {
 	complaint  []byte // the container runtime's, once complained is closed
 }
 
+type complaintError string
+
+func (c complaintError) Error() string { return string(c) }
+
 // hear takes the reason why the runtime could not connect, as when the sidecar has crashed.
 func (t *tunnel) hear(complaints httpstream.Stream) {
 	const maxBytes = 1 << 10
@@ -133,7 +133,7 @@ func (t *tunnel) explain(err error) error {
 	select {
 	case <-t.complained:
 		if len(t.complaint) > 0 {
-			return errors.New(string(t.complaint))
+			return complaintError(t.complaint)
 		}
 	case <-time.After(time.Second):
 	}

@@ -37,8 +37,8 @@ func TestOneViewGoesByTheUsersRights(t *testing.T) {
 
 	onCall.want(t, job+` +manager +closed`, 0, "status", "--all-namespaces")
 	owner.want(t, `With -n NAMESPACE`, 1, "status", "-A")
-	viewer.want(t, ns.Name+`/manager: you may not create pods/portforward in namespace `+ns.Name, 1, "status", "-n", ns.Name)
-	viewer.want(t, `you may not create pods/portforward`, 1, "pause", job)
+	viewer.want(t, ns.Name+`/manager: .*cannot create resource "pods/portforward"`, 1, "status", "-n", ns.Name)
+	viewer.want(t, `cannot create resource "pods/portforward"`, 1, "pause", job)
 	onCall.want(t, `no workload is named "`+ns.Name+`/other"`, 1, "pause", "-A", ns.Name+"/other")
 	if state := sidecar.Workload(t).State; state != "closed" {
 		t.Errorf("state = %s after a pause without the right", state)
@@ -69,7 +69,7 @@ func TestOneViewGoesByTheUsersRights(t *testing.T) {
 	}).Name, gateway.proxy.AdminURL)
 	sidecar.Stop(t)
 	owner.want(t, `(?s)/job +gateway +closed.*Unguarded: 2 labeled pods.*/missed: the webhook was not reached.*/on-host: no sidecar: it uses the host's network`+
-		`.*Not read: 1 pod.*/manager: [^\n]*connection refused`, 0, "status", "-n", ns.Name)
+		`.*Not read: 1 pod.*/manager: error forwarding[^\n]*connection refused`, 0, "status", "-n", ns.Name)
 }
 
 func TestOneViewOfFiftyJobs(t *testing.T) {

@@ -103,7 +103,7 @@ func TestPageDoesWhatItsReaderMeant(t *testing.T) {
 		r.proxy.Operate(t, name("job"), "pause")
 		r.awaitButton(t, "Resume", "job")
 		tab.Want(`[...document.querySelector("article").querySelectorAll(".state, .next strong, button")].map((e) => e.innerText)`,
-			"Paused,Stopped until you resume it,Reset,Resume")
+			"Paused,Reset,Resume,Stopped until you resume it")
 		tab.Want(`document.querySelector("article").innerText.includes("after a resume it will be cooling down")`, "true")
 	})
 

@@ -75,7 +75,7 @@ func ActOnSurvey(out io.Writer, survey admin.Survey, workload string, order func
 func named(survey admin.Survey, workload string) ([]admin.Found, error) {
 	found := slices.DeleteFunc(slices.Clone(survey.Workloads), func(w admin.Found) bool { return w.Name != workload })
 	if len(found) == 0 {
-		return nil, fmt.Errorf("no workload is named %q in %s; `rmproxy status -A` lists them all%s",
+		return nil, fmt.Errorf("no workload is named %q at the proxies that were read in %s; `rmproxy status -A` lists them all%s",
 			workload, survey.Scope, strings.TrimRight(gaps(admin.Survey{Unread: survey.Unread}), "\n"))
 	}
 	return found, nil
