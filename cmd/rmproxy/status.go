@@ -56,7 +56,7 @@ func withCluster(command *cobra.Command, run func(c *overview.Cluster, workload 
 	all := flags.BoolP("all-namespaces", "A", false, "find the proxies of every namespace, with your own kubeconfig and rights")
 	namespace := flags.StringP("namespace", "n", "", "find those of one `namespace`")
 	kubeconfig := fileFlag(command, new(string), "kubeconfig", "the `file`; without one, the one that kubectl would use")
-	timeout := flags.Duration("timeout", overview.DefaultTimeout, "with -A or -n: how long each proxy has to tell its workloads")
+	timeout := flags.Duration("timeout", overview.DefaultTimeout, "with -A or -n: how long a proxy is waited for after the latest answer of another")
 	command.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		if !slices.ContainsFunc(clusterFlags, flags.Changed) {

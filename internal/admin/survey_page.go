@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/rmproxy/rmproxy/internal/admin/history"
+	"github.com/rmproxy/rmproxy/internal/admission/blame"
 )
 
 const (
@@ -66,10 +69,23 @@ func (p surveyPage) view(w http.ResponseWriter, r *http.Request) {
 			v.Held--
 		}
 	}
+	for i := range v.Cards {
+		v.Cards[i].Fault = cmp.Or(sharedFault(survey.Groups, v.Cards[i].Workload), v.Cards[i].Fault)
+	}
 	if v.Workload != "" {
 		p.addPast(r.Context(), &v)
 	}
 	writeJSON(w, v)
+}
+
+// sharedFault corrects a sidecar, which sees one workload and so blames that. An image is the template's anyway.
+func sharedFault(groups []Group, w Workload) string {
+	for _, g := range groups {
+		if w.AtFault == blame.Template.String() && g.Kind != "image" && slices.Contains(w.Suspects, g.Suspect) && !slices.Contains(w.BarredNodes, g.Name) {
+			return fmt.Sprintf("probably the %s %s, which %d workloads fail for", g.Kind, g.Name, len(g.Workloads))
+		}
+	}
+	return ""
 }
 
 // addPast leaves a card as it is if its proxy gives no answer, which the next survey will report.

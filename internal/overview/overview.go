@@ -21,15 +21,15 @@ import (
 
 const (
 	// DefaultTimeout keeps a node that is down from delaying the news of all the others.
-	DefaultTimeout = 4 * time.Second
-	maxInFlight    = 64
+	DefaultTimeout = 3 * time.Second
+	maxInFlight    = 32
 
 	// While a page is open, proxies are read this often. The API server is troubled less: with a
 	// list, and with a new tunnel to a proxy that gave no answer.
 	readEvery  = 2 * time.Second
 	retryEvery = 10 * time.Second
 	// staleAfter is the age at which a survey no longer passes for the present.
-	staleAfter = 30 * time.Second
+	staleAfter = askTimeout + retryEvery
 )
 
 // Options say where to look.
@@ -39,7 +39,7 @@ type Options struct {
 	Context string
 	// Namespace is that of the proxies' pods, or "" for all.
 	Namespace string
-	// Timeout is how long one proxy has to tell its workloads.
+	// Timeout is how long a proxy is waited for after the latest answer of another.
 	Timeout time.Duration
 }
 
@@ -112,11 +112,12 @@ func (c *Cluster) refresh(ctx context.Context) {
 	proxies := slices.Collect(maps.Values(c.proxies))
 	c.mu.Unlock()
 	var reads errgroup.Group
+	patience := &patience{timeout: c.options.Timeout, waiting: map[*time.Timer]bool{}}
 	reads.SetLimit(maxInFlight)
 	for _, p := range proxies {
 		if last := p.latest(); last.err == nil || time.Since(last.askedAt) >= retryEvery {
 			reads.Go(func() error {
-				p.read(ctx, c.options.Timeout)
+				patience.with(ctx, p.read)
 				return nil
 			})
 		}

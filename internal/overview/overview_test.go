@@ -84,13 +84,29 @@ func TestNoPodSpoilsTheSurvey(t *testing.T) {
 		})
 		began := time.Now()
 		survey, err := f.Survey(t.Context())
-		if err != nil || len(survey.Workloads) != 1 || time.Since(began) != 4*time.Second {
+		if err != nil || len(survey.Workloads) != 1 || time.Since(began) != 3*time.Second {
 			t.Errorf("after %v: %+v, %v", time.Since(began), survey, err)
 		}
-		for _, want := range []string{"a/blank it does not answer like", "a/hung no answer in 4s", "a/moved it answered 307", "a/other it does not answer like"} {
+		for _, want := range []string{"a/blank it does not answer like", "a/hung no answer 3s after", "a/moved it answered 307", "a/other it does not answer like"} {
 			if !strings.Contains(fmt.Sprint(survey.Unread), want) {
 				t.Errorf("unread = %v, want %q among them", survey.Unread, want)
 			}
+		}
+	})
+}
+
+func TestASlowClusterIsWaitedOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		proxies := map[string]http.HandlerFunc{"hung": hangs}
+		for i := range 4 {
+			proxies[fmt.Sprint("slow-", i)] = func(w http.ResponseWriter, r *http.Request) {
+				time.Sleep(time.Duration(10+2*i) * time.Second)
+				answers(oneWorkload)(w, r)
+			}
+		}
+		began := time.Now()
+		if survey, _ := newFixture(t, proxies).Survey(t.Context()); survey.Proxies != 4 || time.Since(began) != 19*time.Second {
+			t.Errorf("after %v: %+v", time.Since(began), survey)
 		}
 	})
 }

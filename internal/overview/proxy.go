@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// orderTimeout is long, since giving up on an order does not take it back.
-	orderTimeout = 30 * time.Second
-	idleTimeout  = time.Minute
+	// askTimeout is long, since giving up on an order does not take it back.
+	askTimeout  = 30 * time.Second
+	idleTimeout = time.Minute
 	// What answers is a job's own pod, and may be anything.
 	maxAnswerBytes = 32 << 20
 	maxReasonBytes = 300
@@ -69,10 +69,10 @@ func (p *proxy) latest() reading {
 	return p.last
 }
 
-func (p *proxy) read(ctx context.Context, timeout time.Duration) {
+func (p *proxy) read(ctx context.Context) (answered bool) {
 	r := reading{askedAt: time.Now()}
 	var skew time.Duration
-	switch r.answer, skew, r.err = ask[admin.Workloads](ctx, p, timeout, http.MethodGet, "/api/v1/workloads"); {
+	switch r.answer, skew, r.err = ask[admin.Workloads](ctx, p, http.MethodGet, "/api/v1/workloads"); {
 	case r.err != nil && p.pending:
 		r.err = errors.New("the pod is Pending, and its proxy does not answer")
 	case r.err == nil && r.answer.Workloads == nil:
@@ -86,16 +86,17 @@ func (p *proxy) read(ctx context.Context, timeout time.Duration) {
 	if !r.askedAt.Before(p.last.askedAt) { // or it might undo the news of an order
 		p.last = r
 	}
+	return r.err == nil
 }
 
 func (p *proxy) past(ctx context.Context, workload string) (admin.Past, error) {
 	query := url.Values{"workload": {workload}, "filter": {workload}} // older releases know only the filter
-	past, _, err := ask[admin.Past](ctx, p, DefaultTimeout, http.MethodGet, "/page/view?"+query.Encode())
+	past, _, err := ask[admin.Past](ctx, p, http.MethodGet, "/page/view?"+query.Encode())
 	return past, err
 }
 
 func (p *proxy) order(ctx context.Context, workload, action string) (admin.Workload, error) {
-	now, skew, err := ask[admin.Workload](ctx, p, orderTimeout, http.MethodPost, "/api/v1/workloads/"+url.PathEscape(workload)+"/"+action)
+	now, skew, err := ask[admin.Workload](ctx, p, http.MethodPost, "/api/v1/workloads/"+url.PathEscape(workload)+"/"+action)
 	if err != nil {
 		return now, err
 	}
@@ -119,10 +120,8 @@ func setBack(w *admin.Workload, skew time.Duration) {
 }
 
 // ask returns an answer, and by how much the proxy's clock is ahead.
-func ask[T admin.Workloads | admin.Workload | admin.Past](
-	ctx context.Context, p *proxy, timeout time.Duration, method, path string,
-) (answer T, skew time.Duration, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer in %v", timeout))
+func ask[T admin.Workloads | admin.Workload | admin.Past](ctx context.Context, p *proxy, method, path string) (answer T, skew time.Duration, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, askTimeout, fmt.Errorf("no answer in %v", askTimeout))
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, "http://localhost"+path, nil)
 	if err != nil {

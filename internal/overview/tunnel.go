@@ -18,7 +18,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// openTimeout is less than orderTimeout, so that an order that was never sent is known for that.
+// openTimeout is less than askTimeout, so that an order that was never sent is known for that.
 const openTimeout = 20 * time.Second
 
 // An opener connects to a proxy's admin listener, from the loopback of its pod.

@@ -173,6 +173,7 @@ func TestOneViewPageGroupsJobs(t *testing.T) {
 	for _, g := range groups {
 		tab.Await(fmt.Sprintf("The same %s for 2 workloads: %s", g.Kind, g.Name))
 	}
+	tab.Await("At fault is probably the quota " + ml.ns.Name + "/pods")
 	tab.Await("Last lines of pod crawl-")
 	tab.Want(`document.querySelector(".tail").innerText.includes("<b>no such bucket</b>")`, "true")
 	tab.Want(`(({scrollTop, scrollHeight, clientHeight}) => scrollTop === 0 && scrollHeight > clientHeight)(document.querySelector(".tail"))`, "true")

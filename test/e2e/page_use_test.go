@@ -205,7 +205,7 @@ func TestPageTellsTheStoryOfAnOutage(t *testing.T) {
 	awaitText(`(?s)Held since ` + clock + zone + `.*Failing nodes.*` + clock + ` – ` + clock + zone + `\s+Probe failed[^\n]*\s+×2`)
 	tab.Open(proxy.AdminURL)
 	awaitText(`(?s)Budget spent.*Next probe in`)
-	tab.Click(".open summary, .recovering summary")
+	tab.Click(`[aria-label="simulated/clickstream"] summary`)
 	tab.Picture("status-page")
 
 	proxy.Operate(t, "simulated/nightly-etl", "pause")
