@@ -109,6 +109,18 @@ func TestSaysWhyThereIsNoSidecar(t *testing.T) {
 	}
 }
 
+func TestLogsNoAnnotationsValue(t *testing.T) {
+	var log strings.Builder
+	handler, err := newHandler(Options{}, slog.New(slog.NewTextHandler(&log, nil)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, pod, _ := admit(t, handler, "CREATE", strings.Replace(manager, "null", `{"rmproxy/config": "mode = 'hunter2'"}`, 1))
+	if note := pod.Annotations[noteAnnotation]; !strings.Contains(note, "hunter2") || strings.Contains(log.String(), "hunter2") || !strings.Contains(log.String(), "rmproxy/config") {
+		t.Errorf("the note is %q, and the log:\n%s", note, &log)
+	}
+}
+
 func TestRefusesWhatIsNoReview(t *testing.T) {
 	handler := mustHandler(t, Options{})
 	for body, want := range map[string]int{

@@ -20,6 +20,7 @@ func waiting(image, reason, message string) string {
 
 func TestAPullSaysWhatToMendAndWhetherToWait(t *testing.T) {
 	const image, long, short = "registry.example:5000/denied/worker:1", 8 * time.Minute, 2 * time.Minute
+	airflow := manager.Traits{Pools: []manager.Pool{{}}}
 	for message, want := range map[string]struct {
 		gist string
 		wait time.Duration
@@ -38,8 +39,8 @@ func TestAPullSaysWhatToMendAndWhetherToWait(t *testing.T) {
 		"x509: certificate signed by unknown authority":       {"its certificate has an unknown authority", short},
 	} {
 		got := waiting(image, "ImagePullBackOff", `Back-off pulling image "`+image+`": `+message)
-		if got != "ImagePullBackOff: cannot pull "+image+": "+want.gist || manager.WorthWaiting(got) != want.wait {
-			t.Errorf("%s: got %q, worth %v", message, got, manager.WorthWaiting(got))
+		if got != "ImagePullBackOff: cannot pull "+image+": "+want.gist || airflow.WorthWaiting(got) != want.wait {
+			t.Errorf("%s: got %q, worth %v", message, got, airflow.WorthWaiting(got))
 		}
 	}
 }

@@ -32,7 +32,7 @@ var (
 	}
 )
 
-// manager.WorthWaiting reads the words for a registry that is down, and podwatch those for the kubelet's own limit.
+// manager.Traits.WorthWaiting reads the words for a registry that is down, and podwatch those for the kubelet's own limit.
 var pulls = slices.Concat(front.Phrasebook{
 	front.Say(`pull QPS exceeded`, "pull QPS exceeded"),
 	front.Say(`(?i)too ?many ?requests|rate limit`, "the registry's rate limit is reached"),
