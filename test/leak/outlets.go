@@ -51,10 +51,10 @@ func (o *Outlets) Check(ofFront map[string]string) (shownToTrusted bool) {
 	state, _ := json.Marshal(o.core.Snapshots())
 	statuses, _ := json.Marshal(o.core.Statuses())
 	spans, _ := json.Marshal(tracetest.SpanStubsFromReadOnlySpans(o.spans.Ended()))
-	var losses string
+	var losses []string
 	for _, status := range o.core.Statuses() {
 		workload, _ := o.core.Find(status.Name)
-		losses += workload.Losses().LastCause
+		losses = append(losses, workload.Losses().LastCause)
 	}
 	if len(o.spans.Ended()) == 0 {
 		o.tb.Error("there is no span to look in")
@@ -62,7 +62,7 @@ func (o *Outlets) Check(ofFront map[string]string) (shownToTrusted bool) {
 	Find(o.tb, ofFront)
 	Find(o.tb, map[string]string{
 		"the state": string(state), "the traces": string(spans), "the metrics": o.get(stranger, "/metrics"),
-		"a give-up note":      string(statuses) + losses,
+		"a give-up note":      string(statuses) + strings.Join(losses, "\n"),
 		"a stranger's status": o.get(stranger, "/api/v1/workloads") + o.get(stranger, "/page/view"),
 	})
 	return strings.Contains(o.get(local, "/api/v1/workloads"), Mark)

@@ -21,7 +21,7 @@ func TestSpentQuotaSeesOneTryASecondAndFlowResumes(t *testing.T) {
 		f.setFault(refusing(http.StatusForbidden, metav1.StatusReasonForbidden, quota))
 		for i := range 50 * 60 {
 			got := f.post(f.t.Context(), podsPath, as("manager"), asJSON(worker(fmt.Sprint("w", i))))
-			if !strings.Contains(got.Message, quota[strings.Index(quota, "exceeded"):]) || got.code == http.StatusTooManyRequests && got.header.Get("Retry-After") == "" {
+			if !strings.Contains(got.Message, strings.TrimPrefix(quota, `pods "w" is forbidden: `)) || got.code == http.StatusTooManyRequests && got.header.Get("Retry-After") == "" {
 				f.t.Fatalf("create %d got %+v", i, got)
 			}
 			pass(20 * time.Millisecond)

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -18,13 +19,9 @@ func TestNoSecretLeavesTheProxy(t *testing.T) {
 			f.master.want(8, small)
 			f.run(30)
 			section, _ := f.front.Snapshot()
-			var told string
-			for _, exception := range f.master.exceptions {
-				told += exception.Message
-			}
 			shown := outlets.Check(map[string]string{
 				"the log": f.log.String(), "the front's state": string(section),
-				"the application's diagnostics": f.cluster.diagnostics, "the master's dismissal": told,
+				"the application's diagnostics": f.cluster.diagnostics, "the master's dismissal": fmt.Sprint(f.master.exceptions),
 			})
 			f.check(shown && strings.Contains(f.cluster.diagnostics, "last failure: exit status") && strings.Contains(f.log.String(), "state changed"))
 		})
