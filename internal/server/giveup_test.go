@@ -67,7 +67,7 @@ func (o *outage) end(_ context.Context, workload, cause string) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.refusals--; o.refusals >= 0 {
-		return errors.New("the server is down")
+		return errors.New("connection refused")
 	}
 	o.causes = append(o.causes, workload+" "+cause)
 	return nil
@@ -144,7 +144,7 @@ func TestGivingUpIsTriedUntilItWorks(t *testing.T) {
 		t.Helper()
 		o.change(func() { o.refusals = 100 })
 		ends := o.endsAfter(testDeadline + 100*giveUpInterval)
-		if log := o.log.String(); ends != 1 || strings.Count(log, "giving up") != 1 || strings.Count(log, "the server is down") != 1 {
+		if log := o.log.String(); ends != 1 || strings.Count(log, "giving up") != 1 || strings.Count(log, "connection refused") != 1 {
 			t.Errorf("ended %d times, want once, and each line once in:\n%s", ends, log)
 		}
 	})

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -93,7 +94,24 @@ func serveLogins(t *testing.T, side compare.Side, all []login, outage time.Durat
 		})
 	}
 	users.Wait()
+	if side == compare.OurRole && compare.Failed(tasks) > 5 {
+		wantEventsOnlyOnTheHub(t, ns)
+	}
 	return tasks
+}
+
+// wantEventsOnlyOnTheHub is for notebooks, which have no owner, and whose own Events their users see.
+func wantEventsOnlyOnTheHub(t *testing.T, ns *cluster.Namespace) {
+	t.Helper()
+	events, err := ns.Core.Events(ns.Name).List(t.Context(), metav1.ListOptions{FieldSelector: "source=rmproxy"})
+	if err != nil || len(events.Items) == 0 {
+		t.Fatalf("the sidecar has written no Event: %v", err)
+	}
+	for _, event := range events.Items {
+		if on := event.InvolvedObject; !strings.HasPrefix(on.Name, "manager-") || on.UID == "" {
+			t.Errorf("the Event %q is on %+v", event.Message, on)
+		}
+	}
 }
 
 // watchFirstRuns says when a pod with each value of the label was first seen running.

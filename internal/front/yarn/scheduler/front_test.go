@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -33,6 +34,7 @@ type fixture struct {
 	keys      hrpc.Keyring
 	log       bytes.Buffer
 	spans     tracetest.SpanRecorder
+	coreLog   *slog.Logger
 	observing bool
 	notesIn   string
 	askNode   AskNode
@@ -85,7 +87,7 @@ func (f *fixture) restartProxy() {
 		f.front.Close()
 	}
 	log := slog.New(slog.NewTextHandler(&f.log, nil))
-	f.core = admission.New(func(string, admission.Profile) admission.Policy { return f.policy }, log)
+	f.core = admission.New(func(string, admission.Profile) admission.Policy { return f.policy }, cmp.Or(f.coreLog, slog.New(slog.DiscardHandler)))
 	f.core.SetTracer(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(&f.spans)).Tracer(""))
 	f.core.SetObserving(f.observing)
 	f.front = New(Options{Core: f.core, Keys: &f.keys, AskNode: f.askNode, NotesIn: f.notesIn, Settings: f.settings, Log: log})

@@ -180,6 +180,6 @@ func TestContainerHasOneTraceAndAnIdleHeartbeatNone(t *testing.T) {
 			values = append(values, " "+a.Value.String())
 		}
 		text := strings.Join(values, "")
-		f.check(strings.Contains(text, " n2:8041 exit status -1000: File") && strings.Contains(text, " container_1700000000000_0007_01_000001"))
+		f.check(strings.Contains(text, " n2:8041 exit status -1000: a file") && strings.Contains(text, " container_1700000000000_0007_01_000001"))
 	})
 }
