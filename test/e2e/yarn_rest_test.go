@@ -104,7 +104,7 @@ func restOutage(t *testing.T, cluster *yarn.Cluster) {
 	for body, want := range map[string]string{restJSON(id, name, broken): `{"RemoteException":`, restXML(id, name, "true"): "<RemoteException>"} {
 		refusal = rig.want(429, "POST", restApps+restUser, body)
 		if !strings.Contains(refusal.body, want) || !strings.Contains(refusal.body, "yarn/nightly_etl") ||
-			!strings.Contains(refusal.body, "exitCode: 7") || refusal.header.Get("X-Rmproxy-Decision") != "cooling-down" {
+			!strings.Contains(refusal.body, "exited with code 7") || refusal.header.Get("X-Rmproxy-Decision") != "cooling-down" {
 			t.Errorf("the refusal is %+v", refusal)
 		}
 	}
