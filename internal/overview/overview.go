@@ -29,7 +29,7 @@ const (
 	readEvery  = 2 * time.Second
 	retryEvery = 10 * time.Second
 	// staleAfter is the age at which a survey no longer passes for the present.
-	staleAfter = askTimeout + retryEvery
+	staleAfter = 15 * time.Second
 )
 
 // Options say where to look.

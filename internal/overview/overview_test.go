@@ -181,8 +181,8 @@ func TestThePageNeedsItsSecretAndKnowsWhatWasNotDone(t *testing.T) {
 			}
 		}
 		time.Sleep(time.Minute) // for the refresh that the page has begun
-		f.proxies["a/jm"] = newProxy(place{}, func(context.Context, place) (net.Conn, error) { return nil, io.EOF })
-		if _, err := f.Order(t.Context(), "a/jm", "a/job", "pause"); !errors.Is(err, admin.ErrNotDone) {
+		unreachable := newProxy(place{}, func(context.Context, place) (net.Conn, error) { return nil, io.EOF })
+		if _, err := unreachable.order(t.Context(), "a/job", "pause"); !errors.Is(err, admin.ErrNotDone) {
 			t.Errorf("with no tunnel the error is %v, want one that says that nothing was done", err)
 		}
 	})
