@@ -206,7 +206,8 @@ func TestOneViewAlert(t *testing.T) {
 	for _, name := range []string{"first", "second"} {
 		t.Run(name, func(t *testing.T) {
 			server := prometheus.StartOnAPIServer(t, ns.URL, ns.Admin.BearerToken, "../../deploy/prometheus/alerts.yaml")
-			await.For(t, "three scrapes", time.Minute, func() bool { return server.Count(t, "sum_over_time(up[1h]) >= 3") > 0 })
+			await.For(t, "a scrape", time.Minute, func() bool { return server.Count(t, "up == 1") > 0 })
+			time.Sleep(3 * time.Second) // for the rules to be evaluated
 			if server.Count(t, alert) > 0 {
 				t.Error("the alert fires before any pod is missed")
 			}

@@ -25,7 +25,10 @@ scrape_configs:
     static_configs: [{targets: [%q]}]
 %s`
 
-const apiServerTemplate = `    scheme: https
+// An API server has tens of thousands of series, and a scrape may take no longer than its interval.
+const apiServerTemplate = `    scrape_interval: 10s
+    scrape_timeout: 10s
+    scheme: https
     tls_config: {ca_file: %q}
     authorization: {credentials: %q}
     metric_relabel_configs: [{source_labels: [__name__], regex: apiserver_admission_webhook_.*, action: keep}]
@@ -63,6 +66,12 @@ func start(tb testing.TB, target, rulesFile, scraping string) *Prometheus {
 		}
 		code, _ := loopback.Get(tb, p.url+"/-/ready")
 		return code == http.StatusOK
+	})
+	tb.Cleanup(func() {
+		if tb.Failed() && !server.Exited() {
+			_, targets := loopback.Get(tb, p.url+"/api/v1/targets")
+			tb.Logf("Prometheus's targets: %s", targets)
+		}
 	})
 	return p
 }
