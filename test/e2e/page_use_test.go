@@ -107,15 +107,15 @@ func TestPageDoesWhatItsReaderMeant(t *testing.T) {
 		tab.Want(`document.querySelector("article").innerText.includes("after a resume it will be cooling down")`, "true")
 	})
 
-	step("the keyboard's focus", nil, func(since int) {
+	step("the keyboard's focus", []string{"job-6"}, func(since int) {
 		tab.Key(input.Tab)
-		tab.Eval("document.querySelector('" + r.button("Pause", "job-6") + "').focus()")
+		tab.Eval("document.querySelector('" + r.button("Resume", "job-6") + "').focus()")
 		tab.Key(input.Enter)
-		r.awaitButton(t, "Resume", "job-6")
-		tab.Want(`document.querySelectorAll("h2")[1].innerText`, name("job-6"))
+		r.awaitButton(t, "Pause", "job-6")
+		tab.Want(`document.querySelectorAll("h2")[6].innerText`, name("job-6"))
 		tab.Want(`(({top, bottom}) => top >= 0 && bottom <= innerHeight)(document.activeElement.getBoundingClientRect())`, "true")
-		tab.Want(`document.activeElement.ariaLabel`, "Resume "+name("job-6"))
-		r.wantOrders(t, since, "job-6/pause")
+		tab.Want(`document.activeElement.ariaLabel`, "Pause "+name("job-6"))
+		r.wantOrders(t, since, "job-6/resume")
 	})
 
 	step("a link to one workload", nil, func(int) {
