@@ -71,6 +71,15 @@ func TestAlertsAndDashboardNameOnlyWhatIsServed(t *testing.T) {
 	}
 }
 
+func TestNoAlertIsDefinedTwice(t *testing.T) {
+	names := submatches(regexp.MustCompile(`- alert: (\w+)`), readRepoFile(t, "deploy/prometheus/alerts.yaml"))
+	for i, name := range names {
+		if slices.Contains(names[:i], name) {
+			t.Errorf("%s is there twice", name)
+		}
+	}
+}
+
 func TestTheManualListsEveryMetricAndAlert(t *testing.T) {
 	names := submatches(regexp.MustCompile(`- alert: (\w+)`), readRepoFile(t, "deploy/prometheus/alerts.yaml"))
 	inOutage(t, func(r *rig) {

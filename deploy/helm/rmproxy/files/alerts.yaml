@@ -111,24 +111,6 @@ groups:
           summary: Labeled pods were created in the last hour while rmproxy's webhook gave no answer.
           description: Managers among them have no sidecar. Mend the webhook, then restart those that "rmproxy status -A" lists as unguarded.
 
-      # A webhook that is down can report nothing, so this reads the API server's own count. That series
-      # begins at 1, which increase() misses: the second part finds one that earlier scrapes lacked.
-      - alert: RmproxyPodsUnguarded
-        expr: |
-          count(
-            increase(apiserver_admission_webhook_fail_open_count{name="inject.rmproxy.local"}[1h]) > 0
-            or (
-              count_over_time(apiserver_admission_webhook_fail_open_count{name="inject.rmproxy.local"}[1h])
-                < ignoring (name, type) group_left sum_over_time(up[1h])
-              and apiserver_admission_webhook_fail_open_count
-            )
-          )
-        labels:
-          severity: warning
-        annotations:
-          summary: Labeled pods were created in the last hour while rmproxy's webhook gave no answer.
-          description: Managers among them have no sidecar. Mend the webhook, then restart those that "rmproxy status -A" lists as unguarded.
-
       - alert: RmproxyWatchDown
         expr: rmproxy_pod_watches{health="down"} > 0
         for: 5m
