@@ -44,9 +44,11 @@ type Judgement struct {
 	Workload string
 	Verdict  breaker.Verdict
 	// Cause is the text of a failure, and Reason its short first part, such as "OOMKilled".
-	// Both come from other programs.
+	// Neither quotes another program.
 	Cause, Reason string
 	Node          string
+	// Image and Quota are those of a failure's cause.
+	Image, Quota string
 	// Took is the time since admission.
 	Took  time.Duration
 	Trace trace.TraceID
@@ -134,7 +136,8 @@ func (s *Start) judgedLocked(verdict breaker.Verdict) {
 	w, parent, attributes := s.workload, s.parent, s.attributes
 	j := Judgement{Workload: w.name, Verdict: verdict, Node: s.placement.Node, Took: time.Since(s.admittedAt)}
 	if verdict == breaker.Failed {
-		if s.cause.Withdrawing {
+		j.Image, j.Quota = s.cause.Image, s.cause.Quota
+		if s.keepEvidenceLocked(); s.cause.Withdrawing {
 			w.nodeFailedAt = time.Now()
 		} else {
 			w.otherFailedAt = time.Now()
