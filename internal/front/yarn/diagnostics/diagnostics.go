@@ -3,7 +3,9 @@
 package diagnostics
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
 	"github.com/rmproxy/rmproxy/internal/front"
@@ -35,15 +37,11 @@ var phrases = slices.Concat(front.Phrasebook{
 	front.Say(`is logging beyond|logs? (directory|size).*exceed`, "its logs are too large"),
 	front.Say(`expired since it was unused`, "its master never launched it"),
 	front.Say(`ApplicationMaster for attempt \S+ timed out`, "its master timed out"),
-	front.Say(`Unrecognized (VM )?option|Could not create the Java Virtual Machine|Error occurred during initialization of VM`, "the JVM rejects its options"),
-	front.Say(`Could not find or load main class`, "its main class is not found"),
-	front.Say(`UnsupportedClassVersionError`, "it needs a newer Java"),
-	front.Say(`\b(OutOfMemoryError|ClassNotFoundException|NoClassDefFoundError|NoSuchMethodError)\b`, "$1"),
-	front.Say(`command not found|/bin/java: No such file`, "its command is not found"),
 	front.Say(`changed on src filesystem`, "a file that it needs has changed since it was submitted"),
 	front.Say(`FileNotFoundException|File .*does not exist|No such file or directory`, "a file that it needs does not exist"),
 	front.Say(`Could not obtain block|BlockMissingException`, "HDFS cannot serve one of its files (Could not obtain block)"),
-	front.Say(`failed on connection exception.*Connection refused`, "a service such as HDFS's NameNode is down (Connection refused)"),
+	front.Say(`ConnectException.*Connection refused`, "a server that it needs, such as HDFS's NameNode, is down (Connection refused)"),
+	front.Say(`Server returned HTTP response code: (\d{3}) `, "one of its files cannot be fetched (HTTP response code: $1)"),
 	front.Say(`No FileSystem for scheme`, "the node has no file system for the scheme of one of its files"),
 	front.Say(`No space left on device|No space available in any of the local directories|Could not find any valid local directory`, "the node's disks are full or bad"),
 	front.Say(`InvalidToken|[Tt]oken .*(is expired|has expired|can't be found in cache)`, "a token has expired"),
@@ -52,9 +50,20 @@ var phrases = slices.Concat(front.Phrasebook{
 	front.Say(`Failed to download|Download and unpack failed`, "a file that it needs cannot be fetched"),
 }, front.Network)
 
+// outputs are all that is looked for in what a container wrote, which is full of harmless warnings.
+var outputs = front.Phrasebook{
+	front.Say(`Unrecognized (VM )?option|Could not create the Java Virtual Machine|Error occurred during initialization of VM`, "the JVM rejects its options"),
+	front.Say(`Could not find or load main class`, "its main class is not found"),
+	front.Say(`UnsupportedClassVersionError`, "it needs a newer Java"),
+	front.Say(`\b(OutOfMemoryError|ClassNotFoundException|NoClassDefFoundError|NoSuchMethodError)\b`, "its output names $1"),
+	front.Say(`command not found|/bin/java: No such file`, "its command is not found"),
+}
+
 var masterExit = front.Phrasebook{front.Say(`exited with +exitCode: (-?\d{1,4})\b`, "its master exited with code $1")}
 
 // Explain joins a reason of the proxy's own and the gist of the diagnostics.
 func Explain(reason, diagnostics string) blame.Cause {
-	return front.Cause(reason, front.Join(masterExit.Gist(diagnostics), phrases.Gist(diagnostics)), diagnostics)
+	yarnSays, _, _ := strings.Cut(diagnostics, "Last 4096 bytes of ")
+	gist := cmp.Or(phrases.Gist(yarnSays), outputs.Gist(diagnostics))
+	return front.Cause(reason, front.Join(masterExit.Gist(yarnSays), gist), diagnostics)
 }
