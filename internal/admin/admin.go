@@ -25,6 +25,9 @@ type Options struct {
 	Core *admission.Core
 	// TokenFile holds the token that gives a remote caller the rights of a local one.
 	TokenFile string
+	// SharedHost says that other users may be on loopback. They are refused all that tells of a
+	// workload, and with OwnMetrics the metrics too.
+	SharedHost, OwnMetrics bool
 	// TraceUI is the address of Jaeger's pages.
 	TraceUI string
 	Metrics http.Handler
@@ -44,6 +47,7 @@ func New(options Options) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
+	guard.sharedHost = options.SharedHost
 	if options.Health == nil {
 		options.Health = func() admission.Health { return admission.Health{} }
 	}
@@ -58,10 +62,10 @@ func New(options Options) (http.Handler, error) {
 	// A sidecar's readiness is its pod's, so neither depends on a breaker or the upstream.
 	get("/{probe:healthz|readyz}", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	if h.Metrics != nil {
-		get("/metrics", h.Metrics.ServeHTTP)
+		get("/metrics", h.metrics())
 	}
 	get("/", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, pageFiles, "page/index.html") })
-	get("/page/view", guard.identify(h.view))
+	get("/page/view", guard.identifyOr(h.view, h.lockedView))
 	get(`/page/{file:\w+\.\w+}`, http.FileServerFS(pageFiles).ServeHTTP)
 	get("/api/v1/workloads", guard.identify(h.list))
 	router.Handle("/api/v1/workloads/{name:(?s:.+)}/{action:reset|pause|resume}", guard.require(h.act)).Methods(http.MethodPost)

@@ -21,6 +21,8 @@ type guard struct {
 	tokenFile string
 	log       *slog.Logger
 	complain  rate.Sometimes
+
+	sharedHost bool
 }
 
 func newGuard(tokenFile string, log *slog.Logger) (*guard, error) {
@@ -50,10 +52,19 @@ func ReadToken(path string) (string, error) {
 // identify tells next whether the caller is trusted. A token that does not pass is
 // answered here, so that its holder is not taken for a stranger without a word.
 func (g *guard) identify(next func(w http.ResponseWriter, r *http.Request, trusted bool)) http.HandlerFunc {
+	return g.identifyOr(next, refuseOtherUser)
+}
+
+// identifyOr leaves another user of this host, who has no token, to turnAway.
+func (g *guard) identifyOr(next func(w http.ResponseWriter, r *http.Request, trusted bool), turnAway http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		scheme, offered, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if local := isLocal(r); local || g.tokenFile == "" || !strings.EqualFold(scheme, "Bearer") {
-			next(w, r, local)
+		if caller := g.standingOf(r); caller == trustedCaller || g.tokenFile == "" || !strings.EqualFold(scheme, "Bearer") {
+			if caller == otherUser {
+				turnAway(w, r)
+			} else {
+				next(w, r, caller == trustedCaller)
+			}
 			return
 		}
 		switch token, err := ReadToken(g.tokenFile); { // each time, so that it can be rotated

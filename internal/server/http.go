@@ -51,6 +51,9 @@ func (s *Server) serveHTTP(at *socket, tlsConfig *tls.Config, handler http.Handl
 	// cancel ends the requests that Close does not reach: upgraded connections.
 	requests, cancel := context.WithCancel(context.Background())
 	log := s.log.With("listener", at.name)
+	if at.name == ownerName {
+		log = slog.New(slog.DiscardHandler) // anyone could fill the master's log with failed handshakes
+	}
 	server := &http.Server{
 		Handler:                      handler,
 		TLSConfig:                    tlsConfig,

@@ -43,7 +43,9 @@ type Options struct {
 	PodNamespace, PodName string
 	// EndDriver is set if Spark's limit on failed executors was lifted, so that spark.give_up_after holds.
 	EndDriver EndDriver
-	Log       *slog.Logger
+	// RemoteOwner is set beside a YARN master.
+	RemoteOwner *RemoteOwner
+	Log         *slog.Logger
 }
 
 // Endpoints say where a process on this host reaches a server.
@@ -119,7 +121,9 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 		return err
 	}
 	s.endpoints.Admin = "http://" + at.local().String()
+	sharedHost, ownMetrics := sharing(cfg, options)
 	handler, err := admin.New(admin.Options{
+		SharedHost: sharedHost, OwnMetrics: ownMetrics,
 		Core: s.core, TokenFile: cfg.Admin.TokenFile, TraceUI: cfg.Tracing.UIURL, Metrics: s.metrics, Health: s.health, Log: s.log,
 	})
 	if err != nil {
@@ -130,6 +134,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 		s.kube.FindParked()
 	}
 	s.startDeadline(cfg.Spark.GiveUpAfter, options.EndDriver)
+	s.serveOwner(options.RemoteOwner, handler)
 	s.serveHTTP(at, nil, handler)
 	return nil
 }
@@ -165,7 +170,7 @@ func (s *Server) Endpoints() Endpoints { return s.endpoints }
 
 // Used reports whether any client has connected to a front.
 func (s *Server) Used() bool {
-	return slices.ContainsFunc(s.sockets, func(at *socket) bool { return at.name != adminName && at.used.Load() })
+	return slices.ContainsFunc(s.sockets, func(at *socket) bool { return at.name != adminName && at.name != ownerName && at.used.Load() })
 }
 
 // Workloads describes every workload.

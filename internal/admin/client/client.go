@@ -29,6 +29,8 @@ type Client struct {
 	base  string
 	token string
 	http  *http.Client
+	// unanswered, if set, words the error of a call that had no answer.
+	unanswered func(error) error
 }
 
 // New returns a client of the admin listener at a URL or HOST:PORT. tokenFile may be empty.
@@ -107,6 +109,9 @@ func call[T admin.Workloads | admin.Workload](ctx context.Context, c *Client, me
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	response, err := c.http.Do(request)
+	if err != nil && c.unanswered != nil {
+		return answer, now, c.unanswered(errors.Unwrap(err))
+	}
 	if err != nil {
 		return answer, now, fmt.Errorf("no answer from %s: %s\nIs the proxy running? --admin or $RMPROXY_ADMIN names its admin listener",
 			c.base, printable(errors.Unwrap(err).Error()))

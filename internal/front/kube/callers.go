@@ -30,6 +30,7 @@ func callerKey(r *http.Request, t target) string {
 // reaches admission, where they could drain a bucket or read a failure.
 type callers struct {
 	upstream *upstream
+	secret   []byte                // whose holder needs no review, if there is one
 	known    *cache.LRUExpireCache // of the time of the last review
 	trials   *rate.Limiter         // creates of callers on whom the server gives no word
 }
@@ -45,13 +46,13 @@ type accessReview struct {
 	} `json:"status,omitempty"`
 }
 
-func newCallers(upstream *upstream) *callers {
-	return &callers{upstream: upstream, known: cache.NewLRUExpireCache(maxCallers), trials: rate.NewLimiter(1, 10)}
+func newCallers(upstream *upstream, secret string) *callers {
+	return &callers{upstream: upstream, secret: []byte(secret), known: cache.NewLRUExpireCache(maxCallers), trials: rate.NewLimiter(1, 10)}
 }
 
 func (c *callers) accepted(r *http.Request, t target) bool {
 	_, ok := c.known.Get(callerKey(r, t))
-	return ok
+	return ok || showsSecret(r, c.secret)
 }
 
 func (c *callers) accept(r *http.Request, t target) {
@@ -61,6 +62,9 @@ func (c *callers) accept(r *http.Request, t target) {
 // refused reports whether the API server denies the caller. If it does not say, a new
 // caller is neither refused nor accepted.
 func (c *callers) refused(r *http.Request, t target) bool {
+	if showsSecret(r, c.secret) {
+		return false
+	}
 	key := callerKey(r, t)
 	if reviewed, ok := c.known.Get(key); ok {
 		if time.Since(reviewed.(time.Time)) < reviewEvery {

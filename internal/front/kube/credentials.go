@@ -48,9 +48,13 @@ func newCredentialSwap(config *rest.Config, secret string, plain http.RoundTripp
 	return &credentialSwap{secret: []byte(secret), lent: lent, plain: plain}, err
 }
 
-func (s *credentialSwap) RoundTrip(r *http.Request) (*http.Response, error) {
+func showsSecret(r *http.Request, secret []byte) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(token), s.secret) != 1 {
+	return len(secret) > 0 && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(token), secret) == 1
+}
+
+func (s *credentialSwap) RoundTrip(r *http.Request) (*http.Response, error) {
+	if !showsSecret(r, s.secret) {
 		return s.plain.RoundTrip(r)
 	}
 	r = utilnet.CloneRequest(r)

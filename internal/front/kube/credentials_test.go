@@ -5,6 +5,28 @@ import (
 	"testing"
 )
 
+func TestAnotherUserOfExecsPortTouchesNoWorkload(t *testing.T) {
+	inBubble(t, setup{}, func(f *fixture) {
+		f.startSidecar("", "s3cret")
+		f.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+			anonymous := r.Header.Get("Authorization") == ""
+			if anonymous {
+				w.WriteHeader(http.StatusUnauthorized)
+			}
+			return anonymous
+		})
+		f.post(f.t.Context(), podsPath, http.Header{"Content-Type": {"application/json"}}, asJSON(worker("other")))
+		if got := f.core.Statuses(); len(got) != 0 {
+			f.t.Errorf("a caller without rights has made %+v", got)
+		}
+		before := f.requests("reviews")
+		f.post(f.t.Context(), podsPath, as("s3cret"), asJSON(worker("own")))
+		if got := f.core.Statuses(); len(got) != 1 || got[0].Admitted != 1 || f.requests("reviews") != before {
+			f.t.Errorf("want the command's create admitted with no review, got %+v after %q", got, f.seen)
+		}
+	})
+}
+
 func TestOnlyTheSecretBorrowsRights(t *testing.T) {
 	for sent, want := range map[string]string{
 		"Bearer s3cret":  "Bearer proxy",

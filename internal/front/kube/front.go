@@ -89,8 +89,8 @@ func New(options Options) (*Front, error) {
 	f.lot = parking.New(ctx, parking.Options{Proxy: options.Name, Client: upstream.own, Adopt: f.adoptParked, Log: options.Log})
 	f.jobLot = parking.New(ctx, parking.Options{Proxy: options.Name, Client: upstream.own.Of(podwatch.Job), Adopt: f.adoptParked, Log: options.Log})
 	f.notice(options.Namespace)
-	if options.Exposed {
-		f.callers = newCallers(upstream)
+	if options.Exposed || options.Secret != "" { // exec shares loopback with the machine's other users
+		f.callers = newCallers(upstream, options.Secret)
 	}
 	f.core.AddObserver(f.events)
 	f.running.Go(func() { f.events.run(ctx) })
