@@ -55,7 +55,7 @@ E2E = $(MANAGER_ENV) \
 BINARIES = $(ARCHS:%=bin/linux-%/rmproxy)
 RELEASE  = go run -C tools/release . -out '$(CURDIR)/dist' $(BINARIES:%=-binary '$(CURDIR)/%')
 # What an archive holds beside the binary.
-DIST_FILES = README.md CHANGELOG.md config.example.toml docs deploy/helm deploy/prometheus deploy/grafana deploy/roles deploy/yarn/java deploy/yarn/pack.sh
+DIST_FILES = README.md CHANGELOG.md config.example.toml docs deploy/helm deploy/prometheus deploy/grafana deploy/roles deploy/yarn/pack.sh
 
 .PHONY: build dist image push test-release test checks lint unit downloads e2e clean $(BINARIES)
 

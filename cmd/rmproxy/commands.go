@@ -131,8 +131,16 @@ func actionCommand(action, short string) *cobra.Command {
 func withClient(command *cobra.Command, run func(c *client.Client, args []string) error) *cobra.Command {
 	usual := cmp.Or(os.Getenv("RMPROXY_ADMIN"), "http://"+config.Default().Admin.Listen)
 	address := command.Flags().String("admin", usual, "the `URL` of the proxy's admin listener; $RMPROXY_ADMIN sets the default")
-	tokenFile := fileFlag(command, new(string), "token-file", "a `file` with the admin token, which is needed off loopback")
+	tokenFile := fileFlag(command, new(string), "token-file", "a `file` with the admin token, which all but the proxy's own user need")
+	node := command.Flags().String("node", "", "with a YARN application's id as WORKLOAD: its master's `host`; without one, the yarn command finds it")
 	command.RunE = func(_ *cobra.Command, args []string) error {
+		if client.IsApplication(cmp.Or(args...)) {
+			c, workload, err := client.ForApplication(command.Context(), args[0], *node)
+			if err != nil {
+				return err
+			}
+			return run(c, []string{workload})
+		}
 		c, err := client.New(*address, *tokenFile)
 		if err != nil {
 			return err
