@@ -45,7 +45,9 @@ type Options struct {
 	EndDriver EndDriver
 	// RemoteOwner is set beside a YARN master.
 	RemoteOwner *RemoteOwner
-	Log         *slog.Logger
+	// NotesIn is SharedMemory if another process may take over this one's YARN masters.
+	NotesIn string
+	Log     *slog.Logger
 }
 
 // Endpoints say where a process on this host reaches a server.
@@ -108,7 +110,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 			return err
 		}
 	}
-	if err := s.startScheduler(cfg.YARN, cmp.Or(options.Profile, admission.Generic)); err != nil {
+	if err := s.startScheduler(cfg.YARN, cmp.Or(options.Profile, admission.Generic), options.NotesIn); err != nil {
 		return err
 	}
 	if err := s.startREST(cfg.YARN.REST); err != nil {
@@ -211,6 +213,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	defer signal.Stop(reload)
+	options.NotesIn = SharedMemory
 	s, err := Start(cfg, options)
 	if err != nil {
 		return err

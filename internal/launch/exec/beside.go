@@ -57,7 +57,7 @@ func Beside(master Master, script io.WriteCloser, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	options := server.Options{Profile: profile(master.Args), RemoteOwner: remoteOwner(master.Archive), Log: log}
+	options := server.Options{Profile: profile(master.Args), RemoteOwner: remoteOwner(master.Archive), NotesIn: server.SharedMemory, Log: log}
 	var variables []string
 	if liftsSparkLimit(cfg, master.Args) {
 		variables = append(variables, sparkVariable(new(exec.Cmd)))

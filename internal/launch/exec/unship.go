@@ -24,7 +24,9 @@ var sparkLists = []string{"filenames", "sizes", "timestamps", "visibilities", "t
 // its workers. Neither Flink nor Spark can be told to ship a file to the master alone.
 func unship(name string, args []string, log *slog.Logger) (newArgs, variables []string) {
 	if list := os.Getenv(flinkShipVariable); list != "" {
-		files := slices.DeleteFunc(strings.Split(list, ";"), func(file string) bool { return strings.Contains(file, "{key="+name+",") })
+		files := slices.DeleteFunc(strings.Split(list, ";"), func(file string) bool {
+			return strings.Contains(file, "'resourceKey':'"+name+"'") || strings.Contains(file, "{key="+name+",") // older releases have no JSON
+		})
 		variables = append(variables, flinkShipVariable+"="+strings.Join(files, ";"))
 	}
 	// It is the last option, and the job's own arguments may look like it.

@@ -12,7 +12,7 @@ import (
 func TestWorkersGetAllFilesButTheArchive(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const own, ours = "YarnLocalResourceDescriptor{key=my-rmproxy.tgz, path=/a}", "YarnLocalResourceDescriptor{key=rmproxy.tgz, path=/b}"
-	t.Setenv("_CLIENT_SHIP_FILES", own+";"+ours+";"+own)
+	t.Setenv("_CLIENT_SHIP_FILES", own+";"+ours+";{'resourceKey':'rmproxy.tgz','path':'/b'};"+own)
 	for _, uri := range []string{`hdfs\://nn/rmproxy.tgz`, `hdfs\://nn/v2.tgz\#rmproxy.tgz`} {
 		suite.WriteFile(t, "cache", "spark.yarn.cache.sizes=1,2,3\nspark.yarn.cache.confArchive=a,b,c\n"+
 			`spark.yarn.cache.filenames=/rmproxy.tgz\#other,`+uri+",/job.jar\n")

@@ -173,6 +173,7 @@ func (h *hadoop) upload(ctx context.Context, archive string) (uri string, err er
 	if isThere() {
 		return name, nil
 	}
+	_ = h.command(ctx, "fs", "-mkdir", "-p", ".").Run() // if that mattered, -put says so
 	if output, err := h.command(ctx, "fs", "-put", "file://"+archive, name).CombinedOutput(); err != nil && !isThere() {
 		lines := strings.Split(strings.TrimSpace(string(output)), "\n")
 		return "", fmt.Errorf("`hadoop fs -put` of the archive: %w: %s", err, lines[len(lines)-1])
