@@ -2,13 +2,14 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/rmproxy/rmproxy/internal/admin/owner"
@@ -42,10 +43,15 @@ func ForApplication(ctx context.Context, id, node string) (c *Client, workload s
 	if c, err = New("https://"+id, ""); err != nil {
 		return nil, "", err
 	}
-	c.http.Transport = &http.Transport{DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return place.Dial(ctx, key) }}
+	var found atomic.Bool
+	c.http.Transport = &http.Transport{DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		conn, err := place.Dial(ctx, key)
+		found.Store(err == nil)
+		return conn, err
+	}}
 	c.unanswered = func(err error) error {
 		// The proxy sends an alert and hangs up, and either may be heard first.
-		if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "remote error" {
+		if found.Load() && !os.IsTimeout(err) && ctx.Err() == nil {
 			path, _ := owner.KeyPath()
 			return fmt.Errorf("the proxy of %s refuses the key in %s: the job was submitted or packed with another", id, path)
 		}

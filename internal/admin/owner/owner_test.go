@@ -14,8 +14,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/rmproxy/rmproxy/test/suite"
 )
 
@@ -31,10 +29,6 @@ func TestASocketIsItsUsersOrRoots(t *testing.T) {
 	suite.WriteFile(t, filepath.Join(root, "net/tcp6"), "heading\n"+row(mapped, 5, 7471, 1000, 9))
 	suite.WriteFile(t, filepath.Join(root, "net/tcp"), "heading\n"+row(v4, 7471, 2, 1000, 9)+
 		row(v4, 1, 7471, 1000, 9)+row(v4, 2, 7471, 1001, 9)+row(v4, 3, 7471, 0, 9)+row(v4, 4, 7471, 0, 0)+row(v4, 6, 80, 1000, 9))
-	proc, err := procfs.NewFS(root)
-	if err != nil {
-		t.Fatal(err)
-	}
 	at := func(port uint16) netip.AddrPort { return netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), port) }
 	for _, test := range []struct {
 		whose string
@@ -44,7 +38,7 @@ func TestASocketIsItsUsersOrRoots(t *testing.T) {
 		{"the user's", 1, true}, {"another user's", 2, false}, {"root's", 3, true}, {"a closed one", 4, false},
 		{"the user's JVM's", 5, true}, {"the user's, to another server", 6, false}, {"nobody's", 7, false},
 	} {
-		if got := dialledBy(proc, 1000, at(test.port), at(7471)); got != test.want {
+		if got := dialledBy(root, 1000, at(test.port), at(7471)); got != test.want {
 			t.Errorf("%s: got %t", test.whose, got)
 		}
 	}
