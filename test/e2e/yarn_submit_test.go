@@ -20,12 +20,10 @@ import (
 // noHistoryServer keeps MapReduce's client from looking for one.
 const noHistoryServer = "-Dmapreduce.jobhistory.address="
 
-var production = yarn.Options{HA: true, HDFS: true, Kerberos: true, Protection: "privacy"}
-
 // The workers cannot start until after the failover, so both jobs need the second ResourceManager.
 func TestYARNSubmitFlinkAndSpark(t *testing.T) {
 	long(t)
-	c := yarnjob.StartCluster(t, production)
+	c := yarnjob.StartCluster(t, yarn.Options{HA: true, Protection: "privacy"})
 	user, own := yarnjob.NewUser(t, c), emptyZip(t)
 	squares := yarnjob.NewSquares(t, 1000, 1)
 	spark := yarnjob.Spark(t, c, user.Submitting(t, "--archives", "file://"+own), squares)
@@ -86,7 +84,7 @@ func wantOwnerObeyed(t *testing.T, c *yarn.Cluster, user *yarnjob.User, job *yar
 
 func TestYARNSubmitMapReduceAndTez(t *testing.T) {
 	long(t)
-	c := yarnjob.StartCluster(t, production)
+	c := yarnjob.StartCluster(t, yarn.Options{HA: true, HDFS: true, Kerberos: true, Protection: "privacy"})
 	c.Failover(t) // so that the second address is needed
 	user, own := yarnjob.NewUser(t, c), emptyZip(t)
 	input, output := t.TempDir(), filepath.Join(t.TempDir(), "counts")
