@@ -152,3 +152,94 @@ func TestBreakerNeverDelaysTheSchedulersLoop(t *testing.T) {
 		})
 	}
 }
+
+func (f *fixture) wantHeldTasks(want int) {
+	f.t.Helper()
+	pass(time.Second)
+	if workload, _ := f.core.Find("jobs/etl"); workload.Status().Parked != want {
+		f.t.Fatalf("want %d parked: %+v", want, workload.Status())
+	}
+}
+
+// startTasks makes the first pods of n tasks, in runs of this size.
+func (f *fixture) startTasks(dag, prefix string, n, perRun int) (pods []string) {
+	f.t.Helper()
+	for i := range n {
+		pod := executorPod(fmt.Sprintf("%s%02d-", prefix, i), 1)
+		pod.Labels["dag_id"], pod.Labels["run_id"] = dag, fmt.Sprint(prefix, i/perRun)
+		if got := f.try(pod); got.code != http.StatusCreated {
+			f.t.Fatalf("creating %s: %+v", pod.Name, got)
+		}
+		pods = append(pods, pod.Name)
+	}
+	return pods
+}
+
+func TestParkedTasksLeaveAQuarterOfTheSlotsFree(t *testing.T) {
+	inPullOutage(t, longOutage, noRegistry, func(f *fixture) {
+		f.startTasks("etl", "x", 30, 10)
+		f.wantHeldTasks(24)
+		f.startTasks("healthy", "h", 22, 10)
+		f.wantGated(time.Second, "x00-1", "x01-1")
+		f.startTasks("healthy", "i", 8, 10)
+		f.wantGated(time.Second)
+	})
+}
+
+func TestParkedTasksLeaveRoomInTheirOwnRun(t *testing.T) {
+	inPullOutage(t, longOutage, noRegistry, func(f *fixture) {
+		f.startTasks("etl", "x", 20, 20)
+		f.wantHeldTasks(12)
+	})
+}
+
+func TestASchedulerThatHasLatelyRunMoreTasksHasMoreSlots(t *testing.T) {
+	for since, held := range map[time.Duration]int{time.Minute: 45, 61 * time.Minute: 24} {
+		inBubble(t, setup{toml: longOutage, parks: true}, func(f *fixture) {
+			for _, name := range f.startTasks("healthy", "h", 60, 10) {
+				f.show(name, hasEnded)
+			}
+			pass(since)
+			for _, name := range f.startTasks("etl", "a", 5, 5) {
+				f.failPull(name, noRegistry)
+			}
+			f.startTasks("etl", "x", 50, 10)
+			f.wantHeldTasks(held)
+		})
+	}
+}
+
+func TestPodsThatFailedTasksLeftBehindShowNoMoreSlots(t *testing.T) {
+	inPullOutage(t, longOutage, noRegistry, func(f *fixture) {
+		leftBehind := f.startTasks("etl", "x", 70, 10)
+		f.reset()
+		pass(time.Second)
+		for _, name := range leftBehind {
+			f.run(name)
+		}
+		f.startTasks("healthy", "h", 1, 1)
+		for _, name := range leftBehind {
+			f.show(name, hasEnded)
+		}
+		f.show("h00-1", hasEnded)
+		pass(2 * time.Minute)
+		for _, name := range f.startTasks("etl", "b", 5, 5) {
+			f.failPull(name, noRegistry)
+		}
+		f.startTasks("etl", "y", 32, 10)
+		f.wantHeldTasks(24)
+	})
+}
+
+func TestOperatorThatGivesUpEarlyIsHeldNoMore(t *testing.T) {
+	inOutage(t, longOutage, func(f *fixture) {
+		f.park("other")
+		for _, name := range []string{"a", "b", "c"} {
+			f.create(operatorPod(name), http.StatusCreated, "parked")
+		}
+		f.wantGated(30*time.Second, "a", "b", "c", "other")
+		f.cluster.Delete("jobs", "a")
+		f.wantGated(time.Second, "other")
+		f.create(operatorPod("d"), http.StatusCreated, "")
+	})
+}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/front/kube/batch"
+	"github.com/rmproxy/rmproxy/internal/front/kube/parking"
 )
 
 func TestParkedJobsGoOneAsAProbeAndThenAll(t *testing.T) {
@@ -57,6 +58,36 @@ func TestEachPodOfAJobIsOneStartAndTakesNoToken(t *testing.T) {
 	})
 }
 
+func TestAJobsOwnErrorIsNoFailedStartAmongPlainPods(t *testing.T) {
+	withJobs(t, "", func(f *jobFixture) {
+		f.create(worker("plain"), http.StatusCreated, "")
+		f.crash("plain")
+		for i := range 6 {
+			name := fmt.Sprint("task", i)
+			f.submit(task(name), "")
+			f.spawn(name, name)
+			f.show(name, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}})
+		}
+		f.want(breaker.Closed, 0, 6, 1)
+	})
+}
+
+func TestReleaseFindsAJobThatHasLostItsLabel(t *testing.T) {
+	withJobs(t, longOutage, func(f *jobFixture) {
+		f.trip()
+		own := task("own")
+		own.Spec.Suspend = new(true)
+		f.submit(own, "")
+		f.submit(task("a"), "parked")
+		f.front.Close()
+		f.edit("a", func(job *batchv1.Job) { job.Labels = nil })
+		if released, err := parking.Release(f.t.Context(), f.front.upstream.own, "jobs", "", io.Discard); released != 1 || err != nil {
+			t.Errorf("released %d: %v", released, err)
+		}
+		f.wantSuspended(0, "own")
+	})
+}
+
 func TestAJobWithNoPodGivesUpItsPlace(t *testing.T) {
 	withJobs(t, "", func(f *jobFixture) {
 		f.trip()
@@ -87,6 +118,34 @@ func TestAJobIsParkedOnlyAsLongAsItsMakerWaits(t *testing.T) {
 		f.wantSuspended(3*time.Second, "step", "timed")
 		f.wantSuspended(8*time.Minute, "step")
 	})
+}
+
+func TestAJobOfAirflowsOperatorIsNeverHeld(t *testing.T) {
+	withJobs(t, longOutage, func(f *jobFixture) {
+		f.trip()
+		job := task("a")
+		job.Spec.Template.Labels = map[string]string{"kubernetes_pod_operator": "True"}
+		f.submit(job, "")
+	})
+}
+
+func TestJobsThatWouldFailAtOnceAreNotHeldForEver(t *testing.T) {
+	for name, test := range map[string]struct {
+		state corev1.ContainerState
+		left  []string
+	}{
+		"no such program": {state: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "StartError", ExitCode: 128}}},
+		"no such image":   {state: pullError, left: []string{"a"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withJobs(t, longOutage, func(f *jobFixture) {
+				f.tripWith(test.state)
+				f.submit(task("a"), "parked")
+				f.wantSuspended(7*time.Minute, "a")
+				f.wantSuspended(time.Minute, test.left...)
+			})
+		})
+	}
 }
 
 func TestAJobThatAnotherStartsIsOnlyFollowed(t *testing.T) {
