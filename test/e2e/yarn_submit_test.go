@@ -138,7 +138,7 @@ func TestYARNVirtualMemoryCheck(t *testing.T) {
 	guarded.Options = append(guarded.Options, options...)
 	job, output := startWordCount(t, c, guarded)
 	// This master reserves as much more as the proxy does, and shows that the check bites.
-	bloated.Options = append(options, "-Dyarn.app.mapreduce.am.command-opts=-Xmx2324m")
+	bloated.Options = append([]string{"-Dyarn.app.mapreduce.am.command-opts=-Xmx2324m"}, options...)
 	control, _ := startWordCount(t, c, bloated)
 
 	if report := c.AwaitEnd(t, control.ID, 2*time.Minute); !strings.Contains(report.Diagnostics, "'VIRTUAL' memory limit") {
