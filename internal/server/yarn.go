@@ -17,8 +17,8 @@ import (
 // tokenFileVariable is set by the NodeManager in every container.
 const tokenFileVariable = "HADOOP_TOKEN_FILE_LOCATION"
 
-// sharedMemory outlives a process, and is on no disk.
-const sharedMemory = "/dev/shm"
+// SharedMemory outlives a process, and is on no disk.
+const SharedMemory = "/dev/shm"
 
 // startScheduler puts one front behind all the listeners, because an application
 // keeps its state when it fails over from one ResourceManager to another.

@@ -74,7 +74,7 @@ func Flink(tb testing.TB, c *yarn.Cluster, setup Setup, job Squares) *Job {
 	if strings.HasPrefix(filepath.Base(jars[0]), "flink-dist-1.") {
 		action = "run-application"
 	}
-	return Job{cluster: c, masterLog: "jobmanager.err", output: "taskmanager.out"}.submit(tb, process.Spec{
+	return Job{cluster: c, masterLog: "jobmanager.err", output: "taskmanager.out"}.submit(tb, setup.wrap(tb, process.Spec{
 		Name: "flink-client",
 		Dir:  setup.Dir,
 		Env:  append(c.Env(), "FLINK_CONF_DIR="+conf, "FLINK_LIB_DIR="+lib),
@@ -84,7 +84,7 @@ func Flink(tb testing.TB, c *yarn.Cluster, setup Setup, job Squares) *Job {
 			[]string{"org.apache.flink.client.cli.CliFrontend", action, "-t", "yarn-application", "-c", "FlinkSquares"},
 			setup.Options, []string{jar, strconv.Itoa(job.N)},
 		),
-	})
+	}))
 }
 
 // linkJars fills dir with the files that match the patterns, and returns their new paths.

@@ -64,10 +64,10 @@ func submitSpark(tb testing.TB, c *yarn.Cluster, setup Setup, class string, opti
 	if principal, keytab, ok := c.Login(); ok {
 		args = append(args, "--principal", principal, "--keytab", keytab, "--conf", "spark.security.credentials.hive.enabled=false")
 	}
-	return Job{cluster: c, masterLog: "stderr", output: "stdout"}.submit(tb, process.Spec{
+	return Job{cluster: c, masterLog: "stderr", output: "stdout"}.submit(tb, setup.wrap(tb, process.Spec{
 		Name: "spark-submit",
 		Dir:  setup.Dir,
 		Env:  append(c.Env(), "SPARK_LOCAL_IP="+host),
 		Args: slices.Concat(clientJVM(c, setup.Dir, jars), jvm.Opens("java.net"), args, options, setup.Options, program),
-	})
+	}))
 }

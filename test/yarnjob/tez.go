@@ -24,7 +24,7 @@ func Tez(tb testing.TB, c *yarn.Cluster, setup Setup, queries, tasks int) *Job {
 	tb.Helper()
 	java, jars := jvm.With(tb, component.Hadoop).And(tb, component.HadoopExtras), filepath.Join(component.HadoopExtras.Path(tb), "*")
 	jar := tezJar.Get(tb, func() (string, error) { return java.Compile("TezSleep", tezSource) })
-	return Job{cluster: c, masterLog: "stderr", output: "stdout"}.submit(tb, process.Spec{
+	return Job{cluster: c, masterLog: "stderr", output: "stdout"}.submit(tb, setup.wrap(tb, process.Spec{
 		Name: "tez-client",
 		Dir:  setup.Dir,
 		Env:  c.Env(),
@@ -37,7 +37,7 @@ func Tez(tb testing.TB, c *yarn.Cluster, setup Setup, queries, tasks int) *Job {
 			// The defaults are options of Java 8.
 			"-Dtez.am.launch.cmd-opts=-XX:+UseSerialGC", "-Dtez.task.launch.cmd-opts=-XX:+UseSerialGC",
 		}, setup.Options, []string{strconv.Itoa(queries), strconv.Itoa(tasks)}),
-	})
+	}))
 }
 
 // BesideTez is the setup that puts rmproxy beside a Tez master, on a cluster without HA.
