@@ -75,7 +75,7 @@ func (t *requestTable) absorbPlacement(request wire.Message) (pass wire.Message,
 func (r *containerRequest) tellPlacement(count int) int {
 	before, replaced := r.wanted, min(count, r.lost)
 	switch {
-	case count == 0:
+	case count == 0 && !r.batched: // an empty batch takes nothing back
 		r.wanted = 0
 	case r.repeating:
 		r.wanted = max(before, count)

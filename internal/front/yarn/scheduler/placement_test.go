@@ -87,3 +87,14 @@ func TestRejectedSchedulingRequestIsLeftToTheMaster(t *testing.T) {
 		f.check(len(f.master.workers) == 5 && f.cluster.granted == 5)
 	})
 }
+
+func TestEmptyBatchCancelsNothingThatIsHeld(t *testing.T) {
+	inBubble(t, nil, func(f *fixture) {
+		f.cluster.batching, f.master.places, f.master.onlyLosses = true, true, true
+		f.master.want(200, small)
+		f.run(3)
+		f.master.extra = placementFor(small, 0)
+		f.run(30)
+		f.check(len(f.master.workers) == 200 && f.cluster.granted == 200)
+	})
+}
