@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -109,6 +110,29 @@ func TestContainerThatItsNodeNeverHadIsAFailureAtASlowHeartbeat(t *testing.T) {
 			f.silence(4 * time.Second)
 		}
 		f.check(f.cluster.granted <= 12 && f.status().Failed >= 9 && strings.Contains(f.status().LastFailure, "gave a container back"))
+	})
+}
+
+func TestOldWordOfABusyNodeFailsNoContainer(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		withNodes(f)
+		var asked sync.Map
+		f.askNode = func(ctx context.Context, address string, _ hrpc.Token, call hrpc.Call) (hrpc.Reply, error) {
+			if _, again := asked.LoadOrStore(address, true); again {
+				<-ctx.Done()
+				return hrpc.Reply{}, ctx.Err()
+			}
+			var answer wire.Message // each node's first comes before the master's launch
+			for field := range wire.Message(call.Body).Repeated(questionContainers) {
+				answer = append(answer, messageField(answerFailures, messageField(failureContainer, field.Bytes),
+					messageField(failureException, textField(exceptionMessage, "is not handled by this NodeManager")))...)
+			}
+			return hrpc.Reply{Body: answer}, nil
+		}
+	}, func(f *fixture) {
+		f.churn(1, 5, false)
+		f.run(10) // until the last question has timed out
+		f.check(f.status().Failed == 0)
 	})
 }
 

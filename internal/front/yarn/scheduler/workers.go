@@ -137,8 +137,8 @@ func (w *worker) unused() bool {
 	switch age := time.Since(w.grantedAt); w.seen {
 	case unsighted:
 		return age <= aliveAfter
-	case absent:
-		return age <= quickRelease
+	case absent: // a busy node's last word may be old
+		return age <= quickRelease && time.Since(w.launchedAfter) <= aliveAfter
 	case preparing:
 		return age > slowFetch
 	default:
