@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -27,39 +28,58 @@ type note struct {
 // A notebook keeps notes in a directory that only this user can read. A nil one keeps none.
 type notebook struct {
 	log     *slog.Logger
-	dir     func() (string, error)
+	parent  string
 	warning sync.Once
+
+	mu    sync.Mutex
+	found string
 }
 
 func newNotebook(parent string, log *slog.Logger) *notebook {
 	if parent == "" {
 		return nil
 	}
-	return &notebook{log: log, dir: sync.OnceValues(func() (string, error) {
-		dir, err := ownDirectory(parent)
-		if err == nil {
-			sweep(dir)
-			time.AfterFunc(silentFor, func() { sweep(dir) }) // for masters that ended while no proxy ran
-		}
-		return dir, err
-	})}
+	return &notebook{log: log, parent: parent}
+}
+
+// dir is checked at each use: systemd empties shared memory when a user logs out, and anyone may then take the name.
+func (b *notebook) dir() (_ string, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if isOwnDirectory(b.found) {
+		return b.found, nil
+	}
+	if b.found, err = ownDirectory(b.parent); err == nil {
+		dir := b.found
+		sweep(dir)
+		time.AfterFunc(silentFor, func() { sweep(dir) }) // for masters that ended while no proxy ran
+	}
+	return b.found, err
+}
+
+func isOwnDirectory(path string) bool {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return false
+	}
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid() && info.IsDir() && info.Mode().Perm() == 0o700
 }
 
 // ownDirectory finds the last proxy's. Its name is not fixed, or another user could take it first.
 func ownDirectory(parent string) (string, error) {
 	pattern := fmt.Sprintf("rmproxy-%d-*", os.Geteuid())
 	found, _ := filepath.Glob(filepath.Join(parent, pattern))
-	for _, dir := range found {
-		if info, err := os.Lstat(dir); err == nil && info.IsDir() && info.Mode().Perm() == 0o700 {
-			if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) == os.Geteuid() {
-				return dir, nil
-			}
-		}
+	if i := slices.IndexFunc(found, isOwnDirectory); i >= 0 {
+		return found[i], nil
 	}
 	return os.MkdirTemp(parent, pattern)
 }
 
 func sweep(dir string) {
+	if !isOwnDirectory(dir) {
+		return
+	}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) >= silentFor {

@@ -117,7 +117,10 @@ func TestNotesStayOutOfADirectoryThatOthersCanRead(t *testing.T) {
 }
 
 func TestSweepRemovesOnlyNotesThatNobodyRenews(t *testing.T) {
-	dir := t.TempDir()
+	dir, err := ownDirectory(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
 	for name, age := range map[string]time.Duration{"live": 15*time.Minute + renewNoteAfter, "left": silentFor} {
 		path := filepath.Join(dir, name)
 		if os.WriteFile(path, nil, 0o600) != nil || os.Chtimes(path, time.Time{}, time.Now().Add(-age)) != nil {
@@ -128,4 +131,15 @@ func TestSweepRemovesOnlyNotesThatNobodyRenews(t *testing.T) {
 	if left, _ := os.ReadDir(dir); len(left) != 1 || left[0].Name() != "live" {
 		t.Errorf("left %v", left)
 	}
+}
+
+func TestNotesLeaveADirectoryThatWasReplaced(t *testing.T) {
+	inBubble(t, withNotes, func(f *fixture) {
+		f.run(1)
+		first := filepath.Dir(f.notes()[0])
+		f.check(os.RemoveAll(first) == nil && os.Mkdir(first, 0o750) == nil)
+		f.master.want(1, small)
+		f.run(1)
+		f.check(len(f.notes()) == 1 && filepath.Dir(f.notes()[0]) != first)
+	})
 }
