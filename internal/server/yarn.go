@@ -20,6 +20,13 @@ const tokenFileVariable = "HADOOP_TOKEN_FILE_LOCATION"
 // SharedMemory outlives a process, and is on no disk.
 const SharedMemory = "/dev/shm"
 
+// MastersEnded has Close leave nothing in SharedMemory. A master that is killed does not unregister.
+func (s *Server) MastersEnded() {
+	if s.scheduler != nil {
+		s.scheduler.MastersEnded()
+	}
+}
+
 // startScheduler puts one front behind all the listeners, because an application
 // keeps its state when it fails over from one ResourceManager to another.
 func (s *Server) startScheduler(cfg config.YARN, profile admission.Profile, notesIn string) error {

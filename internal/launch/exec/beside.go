@@ -93,6 +93,7 @@ func Beside(master Master, script io.WriteCloser, log *slog.Logger) error {
 	for runs(process) {
 		time.Sleep(lookEvery)
 	}
+	s.MastersEnded()
 	warnIfUnused("the command ended and never connected to the proxy: check that its settings use these addresses")
 	for _, w := range s.Workloads() {
 		log.Info("summary", "workload", w.Name, "status", w)

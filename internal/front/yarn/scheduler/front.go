@@ -60,6 +60,7 @@ type Front struct {
 
 	mu       sync.Mutex
 	attempts map[applicationID]*attempt // the latest of each; the core bounds them
+	ended    bool
 }
 
 // New returns a front that knows no application.
@@ -160,12 +161,21 @@ func (f *Front) Fail(workload, cause string) bool {
 	return false
 }
 
+// MastersEnded says that no process will need this one's notes, so that Close removes them.
+func (f *Front) MastersEnded() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.ended = true
+}
+
 // Close forgets every application. Close the relays first.
 func (f *Front) Close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, a := range f.attempts {
-		f.dropLocked(a)
+		if f.dropLocked(a); f.ended {
+			f.notes.remove(a.id)
+		}
 	}
 }
 

@@ -143,3 +143,13 @@ func TestNotesLeaveADirectoryThatWasReplaced(t *testing.T) {
 		f.check(len(f.notes()) == 1 && filepath.Dir(f.notes()[0]) != first)
 	})
 }
+
+func TestMasterThatIsKilledLeavesNoNote(t *testing.T) {
+	inBubble(t, withNotes, func(f *fixture) {
+		f.run(1)
+		f.check(len(f.notes()) == 1)
+		f.front.MastersEnded()
+		f.front.Close()
+		f.check(len(f.notes()) == 0)
+	})
+}
