@@ -84,7 +84,8 @@ func (h *hadoop) overrule(s site, _ string) error {
 		}
 	}
 	for _, o := range h.options {
-		if o.name != "-conf" {
+		// A job may have an option of this name for itself, and Hadoop passes over a missing file.
+		if o.name != "-conf" || newSite().load(h.value(o), 0) != nil {
 			continue
 		}
 		h.at = o.word + 1 // a job that takes this option takes -D here

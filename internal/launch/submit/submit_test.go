@@ -104,6 +104,7 @@ func TestWrapAddsToTheLineAndLosesNothing(t *testing.T) {
 
 		{"hadoop jar job.jar in out", nil, "HADOOP_CONF_DIR=CACHE hadoop jar job.jar in out"},
 		{"yarn --config conf jar job.jar -archives a in", nil, "yarn --config CACHE jar job.jar -archives a,file://CACHE/rmproxy.tgz in"},
+		{"hadoop jar j --conf a=b -conf own.json", map[string]string{"own.json": "{}"}, "HADOOP_CONF_DIR=CACHE hadoop jar j --conf a=b -conf own.json"},
 		{"mapred streaming -D tmparchives=a", nil, "-D tmparchives=a,file://CACHE/rmproxy.tgz"},
 		{"hadoop jar j -conf own in", map[string]string{"own": siteOf(schedulerKey, "own:1")}, "-conf own -D '" + schedulerKey + "=${env.RMPROXY_YARN_SCHEDULER_1:-own:1}' in"},
 		{"hadoop jar j -Dtez.aux.uris=a", map[string]string{"conf/tez-site.xml": siteOf()}, "'-Dtez.aux.uris=a,file://CACHE/rmproxy.tgz#rmproxy.tgz'"},
@@ -153,7 +154,6 @@ func TestMistakesAreNamed(t *testing.T) {
 		{line: "pyspark --master local", want: `master is "local"`},
 		{line: "pyspark -c spark.hadoop." + schedulerKey + "=${env.RMPROXY_YARN_SCHEDULER_1}", want: "for rmproxy already"},
 		{line: "flink run -Dcontainerized.master.env.BASH_ENV=x", want: "sets BASH_ENV"},
-		{line: "hadoop jar j -conf missing", want: "-conf: open missing"},
 		{options: Options{Binary: "bin/hadoop"}, want: "no program for Linux"},
 		{site: "<configuration>", want: "yarn-site.xml is not Hadoop's XML"},
 		{site: `<include href="yarn-site.xml"/>`, want: "includes itself"},
