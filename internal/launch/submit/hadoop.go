@@ -106,8 +106,7 @@ func (h *hadoop) guard(ctx context.Context, p plan) (Command, error) {
 		mapReduceSite: {mapReduceArchivesKey: extend(h.site.values[mapReduceArchivesKey], archive)},
 	}
 	for _, s := range p.schedulers {
-		// Any client reads this file, and one that starts no proxy must still find the scheduler.
-		sites[yarnSite][s.key] = "${env." + s.variable + ":-" + s.upstream + "}"
+		sites[yarnSite][s.key] = s.address()
 	}
 	for _, variable := range p.variables() {
 		name, value, _ := strings.Cut(variable, "=")
@@ -158,7 +157,7 @@ func (h *hadoop) tezSettings(ctx context.Context, p plan) (map[string]string, er
 		tezMasterKey:   extend(h.site.values[tezMasterKey], strings.Join(p.variables(), ",")),
 	}
 	for _, s := range p.schedulers {
-		settings[s.key] = s.address() // Tez's client would expand a default, and send that
+		settings[s.key] = "${env." + s.variable + "}" // Tez's client would expand a default, and send that
 	}
 	return settings, err
 }

@@ -81,8 +81,9 @@ type plan struct {
 
 type scheduler struct{ key, variable, upstream string }
 
-// address is for the master's Hadoop to expand.
-func (s scheduler) address() string { return "${env." + s.variable + "}" }
+// address is for the master's Hadoop to expand. The default is for a job that this one submits
+// with its own configuration, and whose master has no proxy.
+func (s scheduler) address() string { return "${env." + s.variable + ":-" + s.upstream + "}" }
 
 // variables are the master's. The proxy changes the addresses, so a master that has none goes straight to the scheduler.
 func (p plan) variables() []string {

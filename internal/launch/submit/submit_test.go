@@ -73,7 +73,7 @@ func TestWrapAddsToTheLineAndLosesNothing(t *testing.T) {
 	const (
 		hook       = "BASH_ENV=./rmproxy.tgz/bin/hook.bash"
 		sparkAdded = "--conf spark.yarn.appMasterEnv." + hook + " --conf spark.yarn.appMasterEnv.RMPROXY_YARN_SCHEDULER_1=rm:8030 " +
-			"--conf 'spark.hadoop.yarn.resourcemanager.scheduler.address=${env.RMPROXY_YARN_SCHEDULER_1}'"
+			"--conf 'spark.hadoop.yarn.resourcemanager.scheduler.address=${env.RMPROXY_YARN_SCHEDULER_1:-rm:8030}'"
 	)
 	for i, test := range []struct {
 		line  string
@@ -87,13 +87,13 @@ func TestWrapAddsToTheLineAndLosesNothing(t *testing.T) {
 		{"pyspark", map[string]string{"spark/spark-defaults.conf": "#spark.archives x\nspark.archives  hdfs\\://a,\\\n  b \r\n"}, "--archives hdfs://a,b,file://"},
 		{"pyspark --properties-file own", map[string]string{"spark/spark-defaults.conf": "spark.archives a", "own": "spark.archives=b"}, "--archives b,file://"},
 		{"pyspark", map[string]string{"spark/spark-env.sh": "export HADOOP_CONF_DIR=other", "other/yarn-site.xml": haSite}, "SCHEDULER_2=two:9"},
-		{"pyspark --conf=spark.hadoop." + schedulerKey + "=own:1", nil, "SCHEDULER_1=own:1 '--conf=spark.hadoop." + schedulerKey + "=${env.RMPROXY_YARN_SCHEDULER_1}'"},
+		{"pyspark --conf=spark.hadoop." + schedulerKey + "=own:1", nil, "SCHEDULER_1=own:1 '--conf=spark.hadoop." + schedulerKey + "=${env.RMPROXY_YARN_SCHEDULER_1:-own:1}'"},
 		{"java -cp x org.apache.spark.deploy.SparkSubmit job.jar", nil, "SparkSubmit --archives"},
 
 		{"flink run -t yarn-application job.jar", map[string]string{"conf/yarn-site.xml": haSite},
 			"flink run -D yarn.ship-archives=CACHE/rmproxy.tgz -D containerized.master.env." + hook +
 				" -D containerized.master.env.RMPROXY_YARN_SCHEDULER_1=one:8030 -D containerized.master.env.RMPROXY_YARN_SCHEDULER_2=two:9" +
-				" -D 'flink." + schedulerKey + ".a=${env.RMPROXY_YARN_SCHEDULER_1}' -D 'flink." + schedulerKey + ".b=${env.RMPROXY_YARN_SCHEDULER_2}'" +
+				" -D 'flink." + schedulerKey + ".a=${env.RMPROXY_YARN_SCHEDULER_1:-one:8030}' -D 'flink." + schedulerKey + ".b=${env.RMPROXY_YARN_SCHEDULER_2:-two:9}'" +
 				" -t yarn-application job.jar"},
 		{"flink run-application -Dyarn.ship-archives=a;b job.jar", nil, " '-Dyarn.ship-archives=a;b;CACHE/rmproxy.tgz' job.jar"},
 		{"flink run -D yarn.ship-archives=[a,b] job.jar", nil, " -D 'yarn.ship-archives=a;b;CACHE/rmproxy.tgz' job.jar"},
