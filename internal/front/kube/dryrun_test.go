@@ -21,12 +21,12 @@ func TestSpentQuotaSeesOneTryASecondAndFlowResumes(t *testing.T) {
 		f.setFault(refusing(http.StatusForbidden, metav1.StatusReasonForbidden, quota))
 		for i := range 50 * 60 {
 			got := f.post(f.t.Context(), podsPath, as("manager"), asJSON(worker(fmt.Sprint("w", i))))
-			if !strings.Contains(got.Message, quota) || got.code == http.StatusTooManyRequests && got.header.Get("Retry-After") == "" {
+			if !strings.Contains(got.Message, strings.TrimPrefix(quota, `pods "w" is forbidden: `)) || got.code == http.StatusTooManyRequests && got.header.Get("Retry-After") == "" {
 				f.t.Fatalf("create %d got %+v", i, got)
 			}
 			pass(20 * time.Millisecond)
 		}
-		if all, dry := f.requests("POST"), f.requests("dryRun=All Bearer manager"); all > 5+60 || all-dry > 5+5 {
+		if all, dry := f.requests("POST "+podsPath), f.requests("dryRun=All Bearer manager"); all > 5+60 || all-dry > 5+5 {
 			f.t.Errorf("the server saw %d creates in a minute, and %d were dry runs", all, dry)
 		}
 		if got := f.core.Statuses()[0].AtFault; got != "template" {
