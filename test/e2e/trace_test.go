@@ -49,9 +49,9 @@ func TestTraceOfAFailedPod(t *testing.T) {
 	resender, resend := inNewTrace(r.podClient)
 	resender.mustCreate(t, "worker")
 
-	// The kubelet's message quotes the image, and so the variable's value.
+	// The kubelet's message quotes the image, and so its password.
 	pod := workerPod("secretive")
-	pod.Spec.Containers[0].Image = "worker:" + secret
+	pod.Spec.Containers[0].Image = "ann:" + secret + "@registry.example/worker"
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "DB_PASSWORD", Value: secret}}
 	creator, create := inNewTrace(r.podClient)
 	creator.create(t.Context(), pod).pod(t)
