@@ -122,17 +122,25 @@ func statusCommand() *cobra.Command {
 
 func actionCommand(action, short string) *cobra.Command {
 	command := &cobra.Command{Use: action + " WORKLOAD", Short: short, Args: cobra.ExactArgs(1)}
-	return withClient(command, func(c *client.Client, args []string) error {
+	return actionInCluster(withClient(command, func(c *client.Client, args []string) error {
 		return c.Act(command.Context(), command.OutOrStdout(), args[0], action)
-	})
+	}))
 }
 
 // withClient adds --admin and --token-file, and has the command run with a client of what they name.
 func withClient(command *cobra.Command, run func(c *client.Client, args []string) error) *cobra.Command {
 	usual := cmp.Or(os.Getenv("RMPROXY_ADMIN"), "http://"+config.Default().Admin.Listen)
 	address := command.Flags().String("admin", usual, "the `URL` of the proxy's admin listener; $RMPROXY_ADMIN sets the default")
-	tokenFile := fileFlag(command, new(string), "token-file", "a `file` with the admin token, which is needed off loopback")
+	tokenFile := fileFlag(command, new(string), "token-file", "a `file` with the admin token, which all but the proxy's own user need")
+	node := command.Flags().String("node", "", "with a YARN application's id as WORKLOAD: its master's `host`; without one, the yarn command finds it")
 	command.RunE = func(_ *cobra.Command, args []string) error {
+		if client.IsApplication(cmp.Or(args...)) {
+			c, workload, err := client.ForApplication(command.Context(), args[0], *node)
+			if err != nil {
+				return err
+			}
+			return run(c, []string{workload})
+		}
 		c, err := client.New(*address, *tokenFile)
 		if err != nil {
 			return err

@@ -43,9 +43,11 @@ type Options struct {
 	PodNamespace, PodName string
 	// EndDriver is set if Spark's limit on failed executors was lifted, so that spark.give_up_after holds.
 	EndDriver EndDriver
-	Log       *slog.Logger
-
-	notesIn string // set if another process may take over this one's YARN masters
+	// RemoteOwner is set beside a YARN master.
+	RemoteOwner *RemoteOwner
+	// NotesIn is SharedMemory if another process may take over this one's YARN masters.
+	NotesIn string
+	Log     *slog.Logger
 }
 
 // Endpoints say where a process on this host reaches a server.
@@ -108,7 +110,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 			return err
 		}
 	}
-	if err := s.startScheduler(cfg.YARN, cmp.Or(options.Profile, admission.Generic), options.notesIn); err != nil {
+	if err := s.startScheduler(cfg.YARN, cmp.Or(options.Profile, admission.Generic), options.NotesIn); err != nil {
 		return err
 	}
 	if err := s.startREST(cfg.YARN.REST); err != nil {
@@ -121,7 +123,9 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 		return err
 	}
 	s.endpoints.Admin = "http://" + at.local().String()
+	sharedHost, ownMetrics := sharing(cfg, options)
 	handler, err := admin.New(admin.Options{
+		SharedHost: sharedHost, OwnMetrics: ownMetrics,
 		Core: s.core, TokenFile: cfg.Admin.TokenFile, TraceUI: cfg.Tracing.UIURL, Metrics: s.metrics, Health: s.health, Log: s.log,
 	})
 	if err != nil {
@@ -132,6 +136,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 		s.kube.FindParked()
 	}
 	s.startDeadline(cfg.Spark.GiveUpAfter, options.EndDriver)
+	s.serveOwner(options.RemoteOwner, handler)
 	s.serveHTTP(at, nil, handler)
 	return nil
 }
@@ -167,7 +172,7 @@ func (s *Server) Endpoints() Endpoints { return s.endpoints }
 
 // Used reports whether any client has connected to a front.
 func (s *Server) Used() bool {
-	return slices.ContainsFunc(s.sockets, func(at *socket) bool { return at.name != adminName && at.used.Load() })
+	return slices.ContainsFunc(s.sockets, func(at *socket) bool { return at.name != adminName && at.name != ownerName && at.used.Load() })
 }
 
 // Workloads describes every workload.
@@ -208,7 +213,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	defer signal.Stop(reload)
-	options.notesIn = sharedMemory
+	options.NotesIn = SharedMemory
 	s, err := Start(cfg, options)
 	if err != nil {
 		return err

@@ -17,8 +17,15 @@ import (
 // tokenFileVariable is set by the NodeManager in every container.
 const tokenFileVariable = "HADOOP_TOKEN_FILE_LOCATION"
 
-// sharedMemory outlives a process, and is on no disk.
-const sharedMemory = "/dev/shm"
+// SharedMemory outlives a process, and is on no disk.
+const SharedMemory = "/dev/shm"
+
+// MastersEnded has Close leave nothing in SharedMemory. A master that is killed does not unregister.
+func (s *Server) MastersEnded() {
+	if s.scheduler != nil {
+		s.scheduler.MastersEnded()
+	}
+}
 
 // startScheduler puts one front behind all the listeners, because an application
 // keeps its state when it fails over from one ResourceManager to another.

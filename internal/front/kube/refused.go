@@ -33,5 +33,6 @@ func judgeRefusal(answer *proxy.Answer) (event admission.Event) {
 	}
 	event.Cause = explain.Refusal(answer.Status, status)
 	event.Cause.Suspects, event.Cause.AtCreate = front.SuspectsOf(answer.Status), true
+	event.Cause.Quota = quotaOf(status.Message)
 	return event
 }
