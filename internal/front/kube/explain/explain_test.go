@@ -45,6 +45,27 @@ func TestAPullSaysWhatToMendAndWhetherToWait(t *testing.T) {
 	}
 }
 
+func TestNoWordInAnImagesNameChangesItsCauseOrTheWait(t *testing.T) {
+	airflow := manager.Traits{Pools: []manager.Pool{{}}}
+	for _, test := range []struct {
+		image, message, gist string
+		wait                 time.Duration
+	}{
+		{"timeout-checker:1", `failed to resolve reference "docker.io/library/timeout-checker:1": not found`, "not found", 2 * time.Minute},
+		{"r.example/timeouts:1", "HEAD request to https://r.example/v2/timeouts/manifests/1: 401 Unauthorized", "the registry denies access", 2 * time.Minute},
+		{"unavailable:1", "pull access denied for unavailable, repository does not exist", "it does not exist, or needs a pull secret", 2 * time.Minute},
+		{"gate", "502 Bad gateway", "the registry is unavailable", 8 * time.Minute},
+		{"w:1", `Head "https://r.example/v2/w/manifests/1": EOF`, "the connection was closed", 8 * time.Minute},
+		{"w:1", "dial tcp 10.0.0.1:443: connect: no route to host", "no route to the host", 8 * time.Minute},
+		{"w:1", "pull QPS exceeded", "pull QPS exceeded", 8 * time.Minute},
+	} {
+		got := waiting(test.image, "ErrImagePull", test.message)
+		if wait := airflow.WorthWaiting(got + " (node timeout-1)"); got != "ErrImagePull: cannot pull "+test.image+": "+test.gist || wait != test.wait {
+			t.Errorf("%s: got %q, worth %v", test.message, got, wait)
+		}
+	}
+}
+
 func TestAContainerThatCannotStartSaysWhatToMend(t *testing.T) {
 	digest := "@sha256:" + strings.Repeat("0", 64)
 	for got, want := range map[string]string{

@@ -117,7 +117,7 @@ func Waiting(pod *corev1.Pod, c corev1.ContainerStatus) blame.Cause {
 	switch last := c.LastTerminationState.Terminated; {
 	case slices.Contains(pullReasons, reason):
 		image := imageOf(pod, c.Name)
-		gist := pulls.Gist(strings.ReplaceAll(message, image, "")) // its name may have any word in it
+		gist := pulls.Gist(withoutImage(message, image))
 		return front.Cause(reason, front.Join("cannot pull "+cmp.Or(Image(image), "the image of container "+c.Name), gist), said)
 	case reason == "InvalidImageName":
 		return front.Cause(reason, "the image of container "+c.Name+" has no valid name", said)
@@ -142,6 +142,15 @@ func exited(container string, exit *corev1.ContainerStateTerminated) string {
 		return front.Join(text, starts.Gist(exit.Message))
 	}
 	return text
+}
+
+// withoutImage drops an image's name, which may have any word in it. A runtime also spells it in full, in URLs and with no tag.
+func withoutImage(message, image string) string {
+	repository, _, _ := strings.Cut(image, ":")
+	return strings.Join(slices.DeleteFunc(strings.Fields(message), func(word string) bool {
+		word = strings.Trim(word, `"\,:`)
+		return strings.Contains(word, "/") || word == image || word == repository
+	}), " ")
 }
 
 func imageOf(pod *corev1.Pod, container string) string {

@@ -8,9 +8,10 @@ import (
 )
 
 var (
-	// registryDown tells a registry that does not serve from one that lacks the image.
-	registryDown = regexp.MustCompile(
-		`(?i)pull.*(internal server error|bad gateway|unavailable|too ?many ?requests|rate limit|timeout|deadline exceeded|connection re|no such host)`)
+	// registryDown tells a registry that does not serve from one that lacks the image. It reads only what
+	// follows the colon: an image or a node may have any word in its name.
+	registryDown = regexp.MustCompile(`cannot pull [^;]*: (the registry is unavailable|the registry's rate limit|pull QPS exceeded|` +
+		`timeout|connection re|the connection was closed|no such host|no route to the host)`)
 	// podWaits are the causes with which a pod stays pending, for as long as nobody mends them.
 	podWaits = regexp.MustCompile(`Image(Pull|NeverPull|Name)|CreateContainerConfigError|StartTimeout|FailedMount|FailedCreatePodSandBox`)
 )
