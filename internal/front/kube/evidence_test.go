@@ -181,3 +181,22 @@ func TestPodsWithNoOwnerHaveTheirEventsOnTheManagerOrTheNamespace(t *testing.T) 
 		})
 	}
 }
+
+func TestABackOffThatDoesNotSayWhyKeepsThePullsError(t *testing.T) {
+	const down = "unexpected status: 503 Service Unavailable"
+	for backOff, want := range map[string]struct{ gist, detail string }{
+		`Back-off pulling image "w"`:            {"the registry is unavailable", down},
+		`Back-off pulling image "w": not found`: {"not found", `Back-off pulling image "w": not found`},
+	} {
+		inBubble(t, setup{}, func(f *fixture) {
+			f.startIn("w", corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: down}})
+			f.cluster.Update("jobs", "w", func(pod *corev1.Pod) {
+				pod.Status.ContainerStatuses[0].State.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: backOff}
+			})
+			got := f.want(breaker.Closed, 1, 0, 1).LastFailure
+			if !strings.HasPrefix(got, "ImagePullBackOff: ") || !strings.HasSuffix(got, ": "+want.gist+" (node n1)") || f.evidence().Detail != want.detail {
+				f.t.Errorf("%s: got %q and %+v", backOff, got, f.evidence())
+			}
+		})
+	}
+}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
 	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 )
@@ -51,4 +52,20 @@ func causeOfEnd(pod *corev1.Pod) blame.Cause {
 		cause.Suspects = blame.Node
 	}
 	return cause
+}
+
+// withPullError has a back-off say why the pull failed. An older kubelet says so only before it backs off.
+func (f *followed) withPullError(s sighting) sighting {
+	switch cause := &s.event.Cause; {
+	case cause.Reason == "ErrImagePull":
+		f.pull = new(*cause)
+	case cause.Reason == "ImagePullBackOff" && f.pull != nil:
+		what, _, _ := strings.Cut(strings.TrimPrefix(cause.Text, cause.Reason), " (node ")
+		if why := strings.TrimPrefix(f.pull.Text, f.pull.Reason); strings.HasPrefix(why, what+": ") {
+			cause.Text, cause.Detail = cause.Reason+why, f.pull.Detail
+		}
+	case s.event.Phase == admission.Running:
+		f.pull = nil
+	}
+	return s
 }

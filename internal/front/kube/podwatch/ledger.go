@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/admission/blame"
 	"github.com/rmproxy/rmproxy/internal/front/kube/batch"
 	"github.com/rmproxy/rmproxy/internal/front/kube/manager"
 )
@@ -53,6 +54,7 @@ type followed struct {
 	sighted time.Time // when the watch last told of it; zero if never
 	job     *followedJob
 	stall   *stall
+	pull    *blame.Cause // its last ErrImagePull
 }
 
 // A ledger matches the news of one watch to the starts that the proxy admitted.
@@ -154,7 +156,7 @@ func (l *ledger) deliverLocked(s sighting) bool {
 }
 
 func (l *ledger) reportLocked(f *followed, s sighting) {
-	if f.start.Report(f.withStall(s)); s.log != (logSource{}) {
+	if f.start.Report(f.withStall(f.withPullError(s))); s.log != (logSource{}) {
 		l.inspector.fetchLog(f.start, s.log)
 	}
 	if s.over || s.event.Phase == admission.Gone {
