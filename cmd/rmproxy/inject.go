@@ -93,6 +93,8 @@ func sidecarCommand() *cobra.Command {
 	flags.StringVar(&options.Listen, "listen", "", "the `address` that the manager calls")
 	flags.StringVar(&options.AdminListen, "admin-listen", "", "the `address` of the metrics and the status page")
 	flags.BoolVar(&options.Ordinary, "ordinary", false, "end when the pod's other containers have")
+	flags.BoolVar(&options.PodFinishes, "pod-finishes", false, "with --ordinary: never keep the pod from finishing")
+	flags.BoolVar(&options.Supervised, sidecar.SupervisedFlag, false, "serve until standard input ends")
 	flags.BoolVar(&options.SparkLimitLifted, "spark-limit-lifted", false, "end the pod after spark.give_up_after")
 	flags.BoolVar(&options.TrustInMemory, "trust-in-memory", false, "give the manager copies of its service account's files, not links")
 	cobra.CheckErr(errors.Join(command.MarkFlagRequired("manager"), command.MarkFlagRequired("listen"), command.MarkFlagRequired("admin-listen")))

@@ -17,10 +17,12 @@ const (
 	StateDir = "/var/lib/rmproxy"
 	// TrustDir is what a Client manager sees at AccountDir.
 	TrustDir = "/var/run/rmproxy/serviceaccount"
+	// ClusterDir has the cluster's CA, for a pod that turns out to get no service account token.
+	ClusterDir = "/etc/rmproxy/cluster"
 
 	// AccountDir is where every in-cluster client looks for its token and CA.
 	AccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
-	// MovedAccountDir is where a Client manager has the volume that TrustDir displaced.
+	// MovedAccountDir is where a Client manager has the volume that TrustDir displaced, if it had one.
 	MovedAccountDir = "/var/run/secrets/rmproxy/serviceaccount"
 )
 
@@ -29,6 +31,9 @@ const (
 	PodNameVariable      = "RMPROXY_POD_NAME"
 	PodNamespaceVariable = "RMPROXY_POD_NAMESPACE"
 )
+
+// MemoryLimitVariable tells an ordinary sidecar its container's limit, in bytes.
+const MemoryLimitVariable = "RMPROXY_MEMORY_LIMIT"
 
 // ContainerName is the injected container's.
 const ContainerName = "rmproxy"
@@ -75,6 +80,12 @@ func (p *plan) addSidecar() {
 // addOrdinary puts the sidecar first: the kubelet starts containers in order, and waits for each one's hook.
 func (p *plan) addOrdinary(container corev1.Container) {
 	container.Args = append(container.Args, ordinaryArg)
+	if policy := p.Pod.Spec.RestartPolicy; policy != corev1.RestartPolicyAlways && (policy != "" || p.Partial && p.Manager == Spark) {
+		container.Args = append(container.Args, "--pod-finishes")
+	}
+	container.Env = append(container.Env, corev1.EnvVar{Name: MemoryLimitVariable, ValueFrom: &corev1.EnvVarSource{
+		ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory"},
+	}})
 	container.LivenessProbe = nil // Under restartPolicy Never, a killed container stays dead.
 	container.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: awaitProxy()}}
 	at := containersPath.index(0)
@@ -156,7 +167,7 @@ const (
 	configVolume       = "rmproxy-config"
 	stateVolume        = "rmproxy-state"
 	trustVolume        = "rmproxy-trust"
-	accountVolume      = "rmproxy-account"
+	clusterVolume      = "rmproxy-cluster"
 	secretVolumePrefix = "rmproxy-secret-"
 )
 
@@ -182,6 +193,15 @@ func (p *plan) volumes() []volume {
 	if p.Manager == Client {
 		volumes = append(volumes, volume{corev1.VolumeMount{Name: trustVolume, MountPath: TrustDir}, scratch})
 	}
+	if p.account == nil {
+		volumes = append(volumes, volume{
+			corev1.VolumeMount{Name: clusterVolume, MountPath: ClusterDir, ReadOnly: true},
+			corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
+				LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"},
+				Items:                []corev1.KeyToPath{{Key: "ca.crt", Path: "ca.crt"}},
+			}},
+		})
+	}
 	// Numbered, since a Secret's name need not be fit for a volume.
 	for i, name := range p.options.Secrets {
 		volumes = append(volumes, volume{
@@ -190,22 +210,4 @@ func (p *plan) volumes() []volume {
 		})
 	}
 	return volumes
-}
-
-// projectedAccount has what the API server would mount.
-func projectedAccount() corev1.Volume {
-	// A token of just this life is extended for clients that never read it again.
-	const tokenSeconds = 3607
-	return corev1.Volume{Name: accountVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
-		Sources: []corev1.VolumeProjection{
-			{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token", ExpirationSeconds: new(int64(tokenSeconds))}},
-			{ConfigMap: &corev1.ConfigMapProjection{
-				LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"},
-				Items:                []corev1.KeyToPath{{Key: "ca.crt", Path: "ca.crt"}},
-			}},
-			{DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{
-				{Path: "namespace", FieldRef: field("metadata.namespace")},
-			}}},
-		},
-	}}}
 }

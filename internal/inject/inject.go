@@ -38,6 +38,8 @@ type Target struct {
 	Beside    []corev1.Container
 	// LimitRanges are those of the pod's namespace, as far as they are known.
 	LimitRanges []corev1.LimitRange
+	// Accounts are its ServiceAccounts, likewise.
+	Accounts []corev1.ServiceAccount
 }
 
 // A Result is what to do with a pod. With no edits, the pod is to stay as it is.

@@ -76,7 +76,10 @@ func TestPlan(t *testing.T) {
 		"a client's own mount is moved, and shared with the sidecar": {
 			pod: "spec: {containers: [{name: main, " + mountedAccount + "}]}", target: Target{Admitted: true},
 			want: []string{`volumeMounts.0.mountPath "` + MovedAccountDir, `{"name":"api","readOnly":true,"mountPath":"` + AccountDir},
-			not:  accountVolume,
+			not:  clusterVolume,
+		},
+		"a client with no mount is given no token": {
+			pod: "spec: {containers: [{name: main}]}", want: []string{trustVolume, clusterVolume}, not: "serviceAccountToken",
 		},
 		"a client's own address goes to the sidecar": {
 			pod:  "spec: {containers: [{name: main, env: [{name: KUBERNETES_SERVICE_HOST, value: api.test}]}]}",

@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,13 +17,12 @@ const ErrHostNetwork ObstacleError = "it uses the host's network, where the side
 func (p *plan) findObstacle() error {
 	const names = 256 // of the annotations that are added, and a container's
 	spec := &p.Pod.Spec
-	mounted := spec.AutomountServiceAccountToken == nil || *spec.AutomountServiceAccountToken
 	switch {
 	case spec.HostNetwork:
 		return ErrHostNetwork
 	case spec.OS != nil && spec.OS.Name == corev1.Windows, spec.NodeSelector[corev1.LabelOSStable] == string(corev1.Windows):
 		return ObstacleError("it runs on Windows")
-	case accountMount(p.main) < 0 && (p.Admitted || !mounted):
+	case accountMount(p.main) < 0 && (p.Admitted || !p.getsToken()):
 		return ObstacleError("its manager has no service account token at " + AccountDir + ", which the sidecar needs too")
 	case !HasRoom(p.Pod, names+len(p.options.Config)):
 		return ObstacleError("its annotations leave no room for the configuration")
@@ -35,12 +35,28 @@ func (p *plan) findObstacle() error {
 		}
 	}
 	for _, volume := range spec.Volumes {
-		if slices.Contains([]string{configVolume, stateVolume, trustVolume, accountVolume}, volume.Name) ||
+		if slices.Contains([]string{configVolume, stateVolume, trustVolume, clusterVolume}, volume.Name) ||
 			strings.HasPrefix(volume.Name, secretVolumePrefix) {
 			return ObstacleError(fmt.Sprintf("its volume %.70q has a name that the sidecar needs", volume.Name))
 		}
 	}
 	return nil
+}
+
+// getsToken is true unless the API server is known to mount none. The pod's word comes before its account's.
+func (p *plan) getsToken() bool {
+	spec := &p.Pod.Spec
+	name := cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount)
+	if name == "" && !p.Partial { // a submitter names its own
+		name = "default"
+	}
+	mounts := spec.AutomountServiceAccountToken
+	for _, account := range p.Accounts {
+		if account.Name == name {
+			mounts = cmp.Or(mounts, account.AutomountServiceAccountToken)
+		}
+	}
+	return mounts == nil || *mounts
 }
 
 // HasRoom reports whether so many more bytes fit among a pod's annotations.

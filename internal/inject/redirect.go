@@ -85,12 +85,9 @@ func (p *plan) redirectClient() {
 	p.setVariable(hostVariable, loopback)
 	p.setVariable(portVariable, strconv.Itoa(proxyPort))
 	mounts := p.mainAt.key("volumeMounts")
+	// Otherwise the API server decides whether the sidecar gets a token, which it then hands on.
 	if p.account != nil {
 		p.edit(Set(mounts.index(accountMount(p.main)).key("mountPath"), MovedAccountDir))
-	} else {
-		// The API server mounts no account where a container has that path in use.
-		p.account = &corev1.VolumeMount{Name: accountVolume, MountPath: MovedAccountDir, ReadOnly: true}
-		p.edit(Append(mounts, p.account), Append(volumesPath, projectedAccount()))
 	}
 	p.edit(Append(mounts, corev1.VolumeMount{Name: trustVolume, MountPath: AccountDir, ReadOnly: true}))
 }

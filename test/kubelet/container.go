@@ -55,6 +55,9 @@ func valueOf(pod *corev1.Pod, variable corev1.EnvVar) string {
 	if from := variable.ValueFrom; from != nil && from.FieldRef != nil {
 		return fieldOf(pod, from.FieldRef.FieldPath)
 	}
+	if from := variable.ValueFrom; from != nil && from.ResourceFieldRef != nil {
+		return "" // no limit is enforced here, and the race detector would exceed it
+	}
 	return variable.Value
 }
 

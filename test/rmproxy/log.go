@@ -15,6 +15,7 @@ type Line struct {
 	Level   string    `json:"level"`
 	Message string    `json:"msg"`
 
+	Pid      int    `json:"pid"`
 	Listener string `json:"listener"`
 	Address  string `json:"address"`
 

@@ -138,6 +138,7 @@ func (d *document) plan(object, at []string, target inject.Target) (result injec
 	if target.LimitRanges, err = d.limitRangesOf(object); err != nil {
 		return result, err
 	}
+	target.Accounts = d.accountsOf(object)
 	result, err = inject.Plan(target, d.options.Sidecar)
 	if len(result.Edits) > 0 {
 		d.injected++

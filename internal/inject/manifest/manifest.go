@@ -67,6 +67,7 @@ type file struct {
 	// someAsk says that a pod has the label, so that those without it are not meant.
 	someAsk     bool
 	limitRanges []corev1.LimitRange
+	accounts    []corev1.ServiceAccount
 
 	objects, pods, injected int
 	notes                   []string

@@ -21,7 +21,17 @@ func (d *document) survey(at []string, k kind) error {
 	if k == (kind{"", "LimitRange"}) && kjson.Unmarshal(appendJSON(nil, d.find(at)), &limits) == nil {
 		d.limitRanges = append(d.limitRanges, limits)
 	}
+	var account corev1.ServiceAccount
+	if k == (kind{"", "ServiceAccount"}) && kjson.Unmarshal(appendJSON(nil, d.find(at)), &account) == nil {
+		d.accounts = append(d.accounts, account)
+	}
 	return nil
+}
+
+// accountsOf returns the file's that are sure to be in the object's namespace.
+func (d *document) accountsOf(object []string) []corev1.ServiceAccount {
+	namespace := textOf(d.find(object), "metadata", "namespace")
+	return slices.DeleteFunc(slices.Clone(d.accounts), func(a corev1.ServiceAccount) bool { return a.Namespace != namespace })
 }
 
 // limitRangesOf returns the file's and the cluster's. An object without a namespace may go to any.

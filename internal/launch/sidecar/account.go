@@ -6,18 +6,32 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 
 	"github.com/rmproxy/rmproxy/internal/inject"
 )
 
 // mirrorInterval is well within the two minutes that a token has left, at least, when the kubelet replaces it.
 const mirrorInterval = 5 * time.Second
+
+// findUpstream returns the API server, and the directory with its CA and any token. A ServiceAccount may
+// deny the pod a token after the sidecar was added, and the manager must start all the same.
+func findUpstream() (upstream *rest.Config, dir string, err error) {
+	upstream, err = rest.InClusterConfig()
+	ca := filepath.Join(inject.ClusterDir, caFile)
+	if _, noCA := os.Stat(ca); !errors.Is(err, fs.ErrNotExist) || noCA != nil {
+		return upstream, inject.AccountDir, err
+	}
+	address := net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT"))
+	return &rest.Config{Host: "https://" + address, TLSClientConfig: rest.TLSClientConfig{CAFile: ca}}, inject.ClusterDir, nil
+}
 
 // A mirror gives the manager the service account's files, all but the CA.
 type mirror struct {

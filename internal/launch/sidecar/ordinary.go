@@ -19,6 +19,8 @@ const (
 	podInterval = 5 * time.Second
 	// linger lets a manager that got SIGTERM together with the proxy delete its workers.
 	linger = 5 * time.Second
+	// leaveAfter outlasts the postStart hook, whose failure would fail the pod.
+	leaveAfter = 15 * time.Second
 )
 
 // outlastOthers returns a context that ends when the pod's other containers have, or a while

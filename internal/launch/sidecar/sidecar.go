@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 
 	"github.com/rmproxy/rmproxy/internal/admin"
 	"github.com/rmproxy/rmproxy/internal/config"
@@ -27,6 +26,10 @@ type Options struct {
 	Listen, AdminListen string
 	// Ordinary says that the kubelet does not know this container to be a sidecar.
 	Ordinary bool
+	// PodFinishes says that the pod is meant to end, which an ordinary sidecar could keep it from.
+	PodFinishes bool
+	// Supervised says that this process is the child of an ordinary sidecar's first.
+	Supervised bool
 	// SparkLimitLifted says that the driver in this pod will not give up by itself.
 	SparkLimitLifted bool
 	// TrustInMemory says that a token in the trust directory would reach no disk.
@@ -35,30 +38,41 @@ type Options struct {
 
 // Run serves until ctx ends.
 func Run(ctx context.Context, options Options, log *slog.Logger) error {
-	upstream, err := rest.InClusterConfig()
+	upstream, accountDir, err := findUpstream()
 	if err != nil {
 		return fmt.Errorf("reading the pod's service account: %w", err)
+	}
+	namespace, name := os.Getenv(inject.PodNamespaceVariable), os.Getenv(inject.PodNameVariable)
+	client, err := kube.NewClient(upstream)
+	if err != nil {
+		return err
+	}
+	hasToken := accountDir == inject.AccountDir
+	switch {
+	case options.Supervised:
+		ctx = untilClosed(ctx, os.Stdin)
+	case options.Ordinary:
+		ctx, stop := outlastOthers(ctx, podReader(client, namespace, name), log)
+		defer stop()
+		if options.PodFinishes && !hasToken {
+			log.Warn("without a token the proxy cannot see the pod finish, so it will end first", "after", leaveAfter.String())
+			defer time.AfterFunc(leaveAfter, stop).Stop()
+		}
+		return superviseSelf(ctx, log)
+	}
+	if !hasToken {
+		log.Warn("the pod has no service account token: the proxy forwards, but sees no failed start")
 	}
 	var pair string
 	if options.Manager == inject.Client {
 		pair = filepath.Join(inject.StateDir, "tls.pem")
-		account := mirror{accountDir: inject.AccountDir, trustDir: inject.TrustDir, copies: options.TrustInMemory}
+		account := mirror{accountDir: accountDir, trustDir: inject.TrustDir, copies: options.TrustInMemory}
 		if err := prepareTrust(pair, account); err != nil {
 			return fmt.Errorf("making the manager trust the proxy: %w", err)
 		}
 		go account.follow(ctx, log)
 	}
 	cfg := configure(filepath.Join(inject.ConfigDir, inject.ConfigFile), pair, options, log)
-	namespace, name := os.Getenv(inject.PodNamespaceVariable), os.Getenv(inject.PodNameVariable)
-	client, err := kube.NewClient(upstream)
-	if err != nil {
-		return err
-	}
-	if options.Ordinary {
-		var stop context.CancelFunc
-		ctx, stop = outlastOthers(ctx, podReader(client, namespace, name), log)
-		defer stop()
-	}
 	serving := server.Options{Kubernetes: upstream, Manager: string(options.Manager), PodNamespace: namespace, PodName: name, Log: log}
 	if options.SparkLimitLifted {
 		serving.EndDriver = (&driverPod{client: client, namespace: namespace, name: name, log: log}).end
