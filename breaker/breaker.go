@@ -67,6 +67,8 @@ type Status struct {
 	// AtCreate says that the outage's latest news is a failure of the request itself, and
 	// OnlyAtCreate that it has had no other kind: see Trial.AtCreate.
 	AtCreate, OnlyAtCreate bool
+	// Proven says that a probe of the present recovery has outlived the failed workers.
+	Proven bool
 	// Started and Failed count verdicts as they stand now; a start is in one at most.
 	Started, Failed int
 	// Spent is the part of Failed that is charged to the budget: all since the last Reset.
@@ -229,6 +231,7 @@ func (b *Breaker) statusLocked(c *circuit) Status {
 	case status.State != Closed:
 		status.RetryIn, status.Since = max(time.Until(c.outage.probesBegin), 0), c.outage.began
 		status.AtCreate, status.OnlyAtCreate = c.outage.lastAtCreate, c.outage.atCreate
+		status.Proven = c.outage.proven > 0
 	}
 	return status
 }

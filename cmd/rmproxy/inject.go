@@ -14,6 +14,7 @@ import (
 	"github.com/rmproxy/rmproxy/internal/inject"
 	"github.com/rmproxy/rmproxy/internal/inject/manifest"
 	"github.com/rmproxy/rmproxy/internal/inject/webhook"
+	"github.com/rmproxy/rmproxy/internal/launch/issuer"
 	"github.com/rmproxy/rmproxy/internal/launch/sidecar"
 )
 
@@ -68,9 +69,14 @@ func webhookCommand() *cobra.Command {
 	var options webhook.Options
 	flags := command.Flags()
 	flags.StringVar(&options.Listen, "listen", ":8443", "the `address` that the API server calls")
-	fileFlag(command, &options.CertFile, "tls-cert", "the certificate's `file` (required)")
-	fileFlag(command, &options.KeyFile, "tls-key", "its key's `file` (required)")
-	cobra.CheckErr(errors.Join(command.MarkFlagRequired("tls-cert"), command.MarkFlagRequired("tls-key")))
+	fileFlag(command, &options.CertFile, "tls-cert", "the certificate's `file` (required without --tls-secret)")
+	fileFlag(command, &options.KeyFile, "tls-key", "its key's `file`")
+	var own issuer.Options
+	issuerFlags(command, &own)
+	flags.StringVar(&own.Registration, "registration", "", "with --tls-secret: keep the CA in the MutatingWebhookConfiguration `NAME`")
+	command.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	command.MarkFlagsOneRequired("tls-cert", "tls-secret")
+	command.MarkFlagsMutuallyExclusive("tls-cert", "tls-secret")
 	configFile, readRanges := sidecarFlags(command, &options.Sidecar)
 	command.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		options.ConfigFile = *configFile
@@ -79,7 +85,11 @@ func webhookCommand() *cobra.Command {
 				return err
 			}
 		}
-		return webhook.Run(cmd.Context(), options, logger(cmd))
+		log := logger(cmd)
+		if options.Certificate, err = ownCertificate(cmd.Context(), own, log); err != nil {
+			return err
+		}
+		return webhook.Run(cmd.Context(), options, log)
 	}
 	return command
 }

@@ -47,7 +47,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(runCommand(), execCommand(), checkCommand(), demoCommand(), versionCommand(), statusCommand(),
-		injectCommand(), webhookCommand(), sidecarCommand(), releaseCommand(),
+		injectCommand(), webhookCommand(), sidecarCommand(), gatewayCommand(), releaseCommand(),
 		actionCommand("reset", "End a workload's cool-down and refill its budget"),
 		actionCommand("pause", "Admit none of a workload's starts until it is resumed"),
 		actionCommand("resume", "End a workload's pause"))

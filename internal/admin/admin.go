@@ -107,7 +107,7 @@ func (h *handler) list(w http.ResponseWriter, _ *http.Request, trusted bool) {
 	fleet := health.Fleet
 	if fleet != nil && !trusted {
 		fleet = new(*fleet)
-		fleet.Cause = "" // it names the store
+		fleet.Cause, fleet.News = "", admission.News{} // they name the store, and nodes
 	}
 	writeJSON(w, Workloads{Workloads: h.workloads(trusted), Fleet: fleet, Notices: notices(health, trusted)})
 }

@@ -45,6 +45,12 @@ func notices(health admission.Health, trusted bool) []Notice {
 		Text: "A restart would lose recent cool-downs, budgets and pauses.", Detail: health.StateError,
 	})
 	add(health.Fleet != nil, fleetNotice(health.Fleet))
+	if f := health.Fleet; f != nil {
+		add(len(f.News.Nodes)+len(f.News.Images) > 0, newsNotice(f.News))
+	}
+	add(health.Standby, Notice{
+		Kind: "standby", Title: "This pod stands by.", Text: fmt.Sprintf("The gateway's workloads are with the pod in charge, %q.", health.InCharge),
+	})
 	add(health.Observing, Notice{
 		Kind: "observe-mode", Title: "Observe mode.", Text: "Nothing is held, parked or refused: states and refusals show what enforcing would have done.",
 	})

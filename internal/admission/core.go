@@ -41,6 +41,7 @@ type Core struct {
 	stopping  atomic.Bool
 	creates   blame.Creates
 	sharing   atomic.Pointer[Fleet]
+	heard     atomic.Pointer[heard]
 	unsaved   chan struct{}
 	outbox    outbox
 

@@ -11,6 +11,9 @@ type Health struct {
 	StateError             string
 	// Bypass names the likely setting, once workers have appeared that did not pass the proxy.
 	Bypass string
+	// Standby says that this is a gateway's pod that decides nothing. InCharge names the one that does.
+	Standby  bool
+	InCharge string
 	// Fleet is nil if there is no fleet limit.
 	Fleet *FleetStatus
 }
@@ -24,6 +27,11 @@ type FleetStatus struct {
 	// Shared is false while FallbackRate is in force, and Cause then says why.
 	Shared bool   `json:"shared"`
 	Cause  string `json:"cause,omitempty"`
+
+	// Proxies is their number as the store last counted it, or 0 if it never has.
+	Proxies int `json:"proxies"`
+	// News names nodes, so it is for trusted callers.
+	News News `json:"news,omitzero"`
 
 	FleetCounts `json:"-"`
 }

@@ -34,7 +34,7 @@ func (w *Workload) Steer(cluster blame.Cluster) []string {
 	if w.steering = cluster; w.core.Observing() {
 		return nil
 	}
-	return w.nodes.Shunned()
+	return w.withFleetNodesLocked(w.nodes.Shunned())
 }
 
 // accuseInHindsightLocked follows a failure that has been counted, and takes it back if its node is barred.

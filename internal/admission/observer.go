@@ -143,6 +143,7 @@ func (s *Start) judgedLocked(verdict breaker.Verdict) {
 			j.Reason = "other"
 		}
 	}
+	s.noteForFleetLocked(verdict)
 	w.core.MarkUnsaved()
 	w.outbox.post(func() {
 		j.Trace = w.traceJudgement(j, s.admittedAt, parent, attributes)

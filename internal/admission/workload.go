@@ -86,6 +86,7 @@ type Workload struct {
 	lot                          lot
 	share                        share
 	burst                        burst
+	troubles                     map[string]*trouble // by template
 }
 
 // newWorkload is called with the core's lock held.

@@ -15,11 +15,10 @@ import (
 )
 
 const (
-	fleetPrefix     = "fleet."
-	fleetURLKey     = "fleet.url"
-	fleetCAKey      = "fleet.ca_file"
-	passwordKey     = "fleet.password_file"
-	fallbackRateKey = "fleet.fallback_rate"
+	fleetPrefix = "fleet."
+	fleetURLKey = "fleet.url"
+	fleetCAKey  = "fleet.ca_file"
+	passwordKey = "fleet.password_file"
 )
 
 // Fleet is the [fleet] table.
@@ -29,7 +28,7 @@ type Fleet struct {
 	Name  string
 	Rate  float64
 	Burst int
-	// FallbackRate is this proxy's own limit while the store does not answer.
+	// FallbackRate is this proxy's own limit while the store does not answer. With 0 it is a share of Rate.
 	FallbackRate         float64
 	PasswordFile, CAFile string
 }
@@ -55,6 +54,21 @@ var (
 		},
 		format: formatFloat,
 	}
+	fallbackRate = form[float64]{
+		want: `"share", or ` + fleetRate.want,
+		parse: func(n *node) (float64, bool) {
+			if strings.EqualFold(n.text, "share") {
+				return 0, true
+			}
+			return fleetRate.parse(n)
+		},
+		format: func(perSecond float64) string {
+			if perSecond == 0 {
+				return `"share"`
+			}
+			return formatFloat(perSecond)
+		},
+	}
 
 	// storeCredentials finds what a message must not quote of a URL that is under the wrong key.
 	storeCredentials = regexp.MustCompile(`(?is)((?:redis|valkey)[\w+]*://).*@`)
@@ -63,7 +77,7 @@ var (
 		`"redis://HOST:PORT?master_name=NAME&addr=HOST:PORT" for Sentinel, or ""`)
 )
 
-func defaultFleet() Fleet { return Fleet{Name: "default", Rate: 100, Burst: 200, FallbackRate: 10} }
+func defaultFleet() Fleet { return Fleet{Name: "default", Rate: 100, Burst: 200} }
 
 func (f *Fleet) keys() []key {
 	return []key{
@@ -71,7 +85,7 @@ func (f *Fleet) keys() []key {
 		fleetName.key("fleet.name", &f.Name),
 		fleetRate.key("fleet.rate", &f.Rate),
 		integer(1, 1_000_000).key("fleet.burst", &f.Burst),
-		fleetRate.key(fallbackRateKey, &f.FallbackRate),
+		fallbackRate.key("fleet.fallback_rate", &f.FallbackRate),
 		filePath.key(passwordKey, &f.PasswordFile),
 		filePath.key(fleetCAKey, &f.CAFile),
 	}
@@ -122,9 +136,6 @@ func (f Fleet) Store() (Store, error) {
 
 func (c *Config) checkFleet(r *report) {
 	f := &c.Fleet
-	if c.shared[fallbackRateKey] == nil {
-		f.FallbackRate = min(f.FallbackRate, f.Rate)
-	}
 	store, err := f.Store()
 	if err != nil {
 		return // there is no URL, or it was rejected

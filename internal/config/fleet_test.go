@@ -56,8 +56,8 @@ func TestBadFleetsAreNamedAndNoPasswordIsQuoted(t *testing.T) {
 	}
 }
 
-func TestTheDefaultFallbackGivesWayToALowerRate(t *testing.T) {
-	for file, want := range map[string]float64{"": 10, "fleet.rate = '60/m'": 1, "fleet = {rate = 1, fallback_rate = 10}": 10} {
+func TestTheFallbackIsAShareUnlessItIsSet(t *testing.T) {
+	for file, want := range map[string]float64{"": 0, "fleet.fallback_rate = 'share'": 0, "fleet = {rate = 1, fallback_rate = 10}": 10} {
 		c := mustParse(t, file)
 		if c.Fleet.FallbackRate != want {
 			t.Errorf("%q: fallback_rate is %v, want %v", file, c.Fleet.FallbackRate, want)

@@ -66,7 +66,7 @@ url = ""
 name = "default"
 rate = 100.0
 burst = 200
-fallback_rate = 10.0
+fallback_rate = "share"
 password_file = ""
 ca_file = ""
 

@@ -29,7 +29,11 @@ type fakeStore struct {
 	tokens  atomic.Int64
 	calls   atomic.Int64
 	clients atomic.Int64
+	proxies atomic.Int64
 	ended   chan struct{}
+
+	mu    sync.Mutex
+	board map[admission.Report]time.Time
 }
 
 // frozen is a latency that outlasts a test.
@@ -63,6 +67,22 @@ func (s *fakeStore) take(ctx context.Context, n int) (admission.Grant, error) {
 	return admission.Grant{Count: n, Wait: s.bucket.ReserveN(time.Now(), n).Delay(), Left: max(free-n, 0)}, nil
 }
 
+func (s *fakeStore) exchange(ctx context.Context, _ int64, reports []admission.Report) (bulletin, error) {
+	if err := s.check(ctx); err != nil {
+		return bulletin{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range reports {
+		s.board[r] = time.Now()
+	}
+	b := bulletin{proxies: int(s.proxies.Load())}
+	for r, at := range s.board {
+		b.reports = append(b.reports, filedReport{r, time.Since(at)})
+	}
+	return b, nil
+}
+
 func (s *fakeStore) connect(Settings) (store, error) {
 	if s.noFile.Load() {
 		return nil, errors.New("fleet.password_file: no such file")
@@ -91,7 +111,7 @@ func inBubble(t *testing.T, toml string, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		w := &world{t: t, config: cfg, ctx: ctx, store: &fakeStore{
-			bucket: rate.NewLimiter(rate.Limit(cfg.Fleet.Rate), cfg.Fleet.Burst), ended: make(chan struct{}),
+			bucket: rate.NewLimiter(rate.Limit(cfg.Fleet.Rate), cfg.Fleet.Burst), ended: make(chan struct{}), board: map[admission.Report]time.Time{},
 		}}
 		defer close(w.store.ended)
 		defer w.running.Wait()
@@ -126,16 +146,18 @@ func (l *lockedLog) count(part string) int {
 	return strings.Count(l.text.String(), part)
 }
 
-func (w *world) newJob() *job {
+func (w *world) newJob() *job { return w.jobNamed("batch/etl") }
+
+func (w *world) jobNamed(name string) *job {
 	j := &job{world: w}
 	log := slog.New(slog.NewTextHandler(&j.log, nil))
 	j.core = admission.New(w.config.Policy, log)
 	j.core.SetObserving(w.config.Mode == config.Observe)
 	limit := w.config.Fleet
-	j.fleet = open(Settings{Name: limit.Name, Rate: limit.Rate, Burst: limit.Burst, FallbackRate: limit.FallbackRate}, log, w.store.connect)
+	j.fleet = open(Settings{Name: limit.Name, Rate: limit.Rate, Burst: limit.Burst, FallbackRate: limit.FallbackRate, Core: j.core}, log, w.store.connect)
 	j.core.SetFleet(j.fleet)
 	w.t.Cleanup(j.leave)
-	return j.sibling("batch/etl")
+	return j.sibling(name)
 }
 
 func (j *job) leave() {

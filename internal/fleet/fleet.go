@@ -1,12 +1,12 @@
 // Package fleet is one start rate for many proxies. The bucket is in Valkey or Redis, on
 // that server's clock. While the server is slow or away, a bucket of the proxy's own stands in.
+// The same store counts the proxies, and carries their news of failing nodes and images.
 package fleet
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math"
 	"sync"
 	"time"
 
@@ -20,8 +20,10 @@ type Settings struct {
 	Name  string
 	Rate  float64
 	Burst int
-	// FallbackRate is this proxy's own limit while the store does not answer.
+	// FallbackRate is this proxy's own limit while the store does not answer. With 0 it is a share of Rate.
 	FallbackRate float64
+	// Core, if set, tells the fleet its news and hears that of the others.
+	Core *admission.Core
 
 	Location Location
 	// URL is the Location as the user wrote it, for the log.
@@ -54,6 +56,8 @@ type Fleet struct {
 	mu       sync.Mutex
 	store    store
 	fallback *rate.Limiter
+	census   census
+	news     admission.News
 	cause    error              // of the fallback; nil while the limit is shared
 	outage   context.Context    // ends when the store is back
 	back     context.CancelFunc // ends outage
@@ -70,16 +74,12 @@ func open(settings Settings, log *slog.Logger, connect func(Settings) (store, er
 	}
 	f := &Fleet{
 		settings: settings, log: log.With("fleet", settings.Name), connect: connect, store: first, lost: make(chan struct{}, 1),
-		fallback: newFallback(settings),
 	}
+	f.fallback = rate.NewLimiter(settings.fallbackAmong(0))
 	f.open, f.close = context.WithCancel(context.Background())
-	f.log.Info("fleet limit set", "url", settings.URL, "rate", settings.Rate, "burst", settings.Burst, "fallback_rate", settings.FallbackRate)
+	f.log.Info("fleet limit set", "url", settings.URL, "rate", settings.Rate, "burst", settings.Burst)
 	f.watching.Go(f.watch)
 	return f
-}
-
-func newFallback(settings Settings) *rate.Limiter {
-	return rate.NewLimiter(rate.Limit(settings.FallbackRate), int(math.Ceil(settings.FallbackRate)))
 }
 
 // Close voids the turns that are awaited. Take the fleet from its core first.
@@ -97,7 +97,7 @@ func (f *Fleet) Take(n int, deadline time.Time) admission.Grant {
 		return f.takeFallback(n)
 	}
 	began := time.Now()
-	grant, err := f.call(deadline, func(ctx context.Context) (admission.Grant, error) { return asked.take(ctx, n) })
+	grant, err := call(f, deadline, func(ctx context.Context) (admission.Grant, error) { return asked.take(ctx, n) })
 	f.mu.Lock()
 	f.counts.Calls++
 	f.counts.CallTime += time.Since(began)
@@ -130,15 +130,15 @@ func (f *Fleet) takeFallback(n int) admission.Grant {
 func (f *Fleet) voidFallbackLocked() {
 	f.back()
 	if now := time.Now(); f.fallback.TokensAt(now) < 0 {
-		f.fallback = newFallback(f.settings)
+		f.fallback = rate.NewLimiter(f.fallback.Limit(), f.fallback.Burst())
 		f.fallback.AllowN(now, f.fallback.Burst())
 	}
 }
 
 // call returns by the deadline, whatever the client is stuck in.
-func (f *Fleet) call(deadline time.Time, do func(context.Context) (admission.Grant, error)) (admission.Grant, error) {
+func call[T any](f *Fleet, deadline time.Time, do func(context.Context) (T, error)) (none T, _ error) {
 	type answer struct {
-		grant admission.Grant
+		value T
 		err   error
 	}
 	answered := make(chan answer, 1)
@@ -151,16 +151,16 @@ func (f *Fleet) call(deadline time.Time, do func(context.Context) (admission.Gra
 				answered <- answer{err: fmt.Errorf("the answer makes no sense: %v", failure)}
 			}
 		}()
-		grant, err := do(ctx)
-		answered <- answer{grant, err}
+		value, err := do(ctx)
+		answered <- answer{value, err}
 	}()
 	select {
 	case a := <-answered:
-		return a.grant, a.err
+		return a.value, a.err
 	case <-time.After(time.Until(deadline)):
-		return admission.Grant{}, errSlow
+		return none, errSlow
 	case <-f.open.Done():
-		return admission.Grant{}, f.open.Err()
+		return none, f.open.Err()
 	}
 }
 
@@ -173,12 +173,15 @@ func (f *Fleet) Shared() bool {
 
 // Rule implements admission.Fleet.
 func (f *Fleet) Rule() string {
-	c := f.settings
-	if f.Shared() {
+	switch s := f.Status(); {
+	case s.Shared:
 		return fmt.Sprintf("the fleet's limit is reached: fleet.rate = %.6g starts a second, with a burst of %d, for all proxies in the fleet %s",
-			c.Rate, c.Burst, c.Name)
+			s.Rate, s.Burst, s.Name)
+	case f.settings.FallbackRate == 0:
+		return fmt.Sprintf("the fleet's store does not answer, and this proxy keeps to its share of fleet.rate, %.3g starts a second", s.FallbackRate)
+	default:
+		return fmt.Sprintf("the fleet's store does not answer, and this proxy keeps to fleet.fallback_rate = %.6g starts a second", s.FallbackRate)
 	}
-	return fmt.Sprintf("the fleet's store does not answer, and this proxy keeps to fleet.fallback_rate = %.6g starts a second", c.FallbackRate)
 }
 
 // Status reports the limit in force and the counts.
@@ -187,10 +190,13 @@ func (f *Fleet) Status() admission.FleetStatus {
 	defer f.mu.Unlock()
 	c := f.settings
 	status := admission.FleetStatus{
-		Name: c.Name, Rate: c.Rate, Burst: c.Burst, FallbackRate: c.FallbackRate, Shared: f.cause == nil, FleetCounts: f.counts,
+		Name: c.Name, Rate: c.Rate, Burst: c.Burst, FallbackRate: float64(f.fallback.Limit()), Shared: f.cause == nil, FleetCounts: f.counts,
+		Proxies: f.census.proxies,
 	}
 	if f.cause != nil {
 		status.Cause = f.cause.Error()
+	} else {
+		status.News = f.news
 	}
 	return status
 }

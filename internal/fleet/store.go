@@ -36,6 +36,8 @@ type store interface {
 	take(ctx context.Context, n int) (admission.Grant, error)
 	// check does all that take does, and leaves the bucket alone.
 	check(ctx context.Context) error
+	// exchange counts this proxy unless it has been in that round, files the reports, and returns those of all.
+	exchange(ctx context.Context, round int64, reports []admission.Report) (bulletin, error)
 	Close() error
 }
 
@@ -45,6 +47,11 @@ type unreachable struct{ cause error }
 func (u unreachable) take(context.Context, int) (admission.Grant, error) {
 	return admission.Grant{}, u.cause
 }
+
+func (u unreachable) exchange(context.Context, int64, []admission.Report) (bulletin, error) {
+	return bulletin{}, u.cause
+}
+
 func (u unreachable) check(context.Context) error { return u.cause }
 func (unreachable) Close() error                  { return nil }
 
@@ -52,7 +59,8 @@ func (unreachable) Close() error                  { return nil }
 type valkey struct {
 	*redis.Client
 	limiter       *redis_rate.Limiter
-	bucket, probe string // keys
+	bucket, probe string // keys, to which redis_rate adds a prefix
+	census, board string
 	limit         redis_rate.Limit
 	password      string
 }
@@ -82,6 +90,7 @@ func newValkey(s Settings) (store, error) {
 		// The bucket is kept as a time, which means nothing at another rate: after 200 starts
 		// at 1 a second, a proxy at 100 a second would find itself 198 s in debt.
 		bucket: fmt.Sprintf("rmproxy:%s:%g", s.Name, s.Rate), probe: "rmproxy:" + s.Name + ":probe",
+		census: "rate:rmproxy:" + s.Name + ":census", board: "rate:rmproxy:" + s.Name + ":news",
 		limit:    redis_rate.Limit{Rate: 1, Period: time.Duration(float64(time.Second) / s.Rate), Burst: s.Burst},
 		password: password,
 	}

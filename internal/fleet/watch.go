@@ -14,6 +14,8 @@ import (
 const (
 	// checkInterval keeps a connection warm, and the status true, while nothing starts.
 	checkInterval = 5 * time.Second
+	// eagerInterval takes its place while a job here fails, and so waits for news or may have some.
+	eagerInterval = 2 * time.Second
 	// retryInterval doubles in an outage, up to checkInterval.
 	retryInterval = time.Second
 	// returnWithin is stricter than a start's patience, or a store near that would come and go.
@@ -30,11 +32,12 @@ func (f *Fleet) watch() {
 	defer func() { _ = f.store.Close() }()
 	var err error
 	for retry := retryInterval; ; {
+		eager := false
 		if err != nil {
 			err = f.renew()
 		}
 		if err == nil {
-			err = f.check(callTimeout) // it may have to connect
+			eager, err = f.exchange()
 		}
 		if err != nil {
 			f.fallBack(err)
@@ -48,7 +51,9 @@ func (f *Fleet) watch() {
 		}
 		pause := checkInterval
 		if f.Shared() {
-			retry = retryInterval
+			if retry = retryInterval; eager {
+				pause = eagerInterval
+			}
 		} else {
 			pause, retry = retry, min(2*retry, checkInterval)
 		}
@@ -72,7 +77,7 @@ func (f *Fleet) rest(pause time.Duration) bool {
 
 func (f *Fleet) check(within time.Duration) error {
 	asked := f.store
-	_, err := f.call(time.Now().Add(within), func(ctx context.Context) (admission.Grant, error) { return admission.Grant{}, asked.check(ctx) })
+	_, err := call(f, time.Now().Add(within), func(ctx context.Context) (admission.Grant, error) { return admission.Grant{}, asked.check(ctx) })
 	return err
 }
 
@@ -121,6 +126,6 @@ func (f *Fleet) fallBack(cause error) {
 	f.mu.Unlock()
 	if first {
 		f.log.Warn("the fleet's store does not answer: this proxy keeps to fleet.fallback_rate",
-			"fallback_rate", f.settings.FallbackRate, "cause", cause.Error())
+			"fallback_rate", f.Status().FallbackRate, "cause", cause.Error())
 	}
 }

@@ -67,6 +67,12 @@ func (s *Server) serveHTTP(at *socket, tlsConfig *tls.Config, handler http.Handl
 		grace, stop := context.WithTimeout(context.Background(), shutdownGrace)
 		defer stop()
 		_ = server.Shutdown(grace)
+		if s.finish != nil {
+			s.finish()
+			grace, stop := context.WithTimeout(context.Background(), shutdownGrace) // for the last answers to go out
+			defer stop()
+			_ = server.Shutdown(grace)
+		}
 		_ = server.Close()
 	})
 	s.serve(at, func(l net.Listener) (err error) {
@@ -75,7 +81,7 @@ func (s *Server) serveHTTP(at *socket, tlsConfig *tls.Config, handler http.Handl
 		} else {
 			err = server.Serve(l)
 		}
-		if errors.Is(err, http.ErrServerClosed) {
+		if errors.Is(err, http.ErrServerClosed) || errors.Is(err, net.ErrClosed) {
 			return nil
 		}
 		return err

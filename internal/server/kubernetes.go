@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"crypto/tls"
 	"os"
 
@@ -38,14 +39,18 @@ func (s *Server) startKubernetes(cfg config.Kubernetes, options Options) (err er
 	front, err := kube.New(kube.Options{
 		Upstream: upstream, Core: s.core, WorkloadLabels: cfg.WorkloadLabels,
 		Exposed: !at.onLoopback(), Secret: options.Secret, Log: s.log,
-		Name: proxyName(at), Namespace: options.PodNamespace, Steering: cfg.Steering,
+		Name: cmp.Or(options.Name, proxyName(at)), Namespace: options.PodNamespace, Steering: cfg.Steering,
 		Sidecar: bypass.Sidecar{Manager: options.Manager, Namespace: options.PodNamespace, Pod: options.PodName, URL: s.endpoints.Kubernetes},
 	})
 	if err != nil {
 		return err
 	}
 	s.kube, s.fronts = front, append(s.fronts, front.Close)
-	s.closers = append(s.closers, front.ReleaseParked) // after the last create, and before the state is saved
+	s.closers = append(s.closers, func() { // after the last create, and before the state is saved
+		if !s.succeeded {
+			front.ReleaseParked()
+		}
+	})
 	s.state.Keep(kube.Name, front, state.BeforeCore)
 	return s.serveProxy(at, tlsConfig, front.ProxyConfig())
 }

@@ -43,7 +43,11 @@ type Options struct {
 	PodNamespace, PodName string
 	// EndDriver is set if Spark's limit on failed executors was lifted, so that spark.give_up_after holds.
 	EndDriver EndDriver
-	Log       *slog.Logger
+	// Name, if set, is what parked pods know the proxy by, so that it can move to another host.
+	Name string
+	// StateFault, if set, says why the state file does not get to where it is kept, or is "".
+	StateFault func() string
+	Log        *slog.Logger
 }
 
 // Endpoints say where a process on this host reaches a server.
@@ -79,11 +83,16 @@ type Server struct {
 	closers []func()        // run last to first
 	// fronts are closed after the state has been saved, since that ends their starts.
 	fronts []func()
+
+	// For a gateway's pods.
+	finish     func()
+	stateFault func() string
+	succeeded  bool // another server takes the parked pods over
 }
 
 // Start opens the listeners. It does not need the upstreams to be up.
 func Start(cfg *config.Config, options Options) (*Server, error) {
-	s := &Server{log: options.Log, core: admission.New(cfg.Policy, options.Log)}
+	s := &Server{log: options.Log, core: admission.New(cfg.Policy, options.Log), stateFault: options.StateFault}
 	tracer, stopTracing := telemetry.NewTracer(cfg.Tracing.Endpoint, s.log)
 	s.core.SetTracer(tracer)
 	s.core.SetObserving(cfg.Mode == config.Observe)
@@ -149,6 +158,9 @@ func (s *Server) health() admission.Health {
 	health := admission.Health{Observing: s.core.Observing(), StateError: s.state.Fault()}
 	if err := s.reloader.err(); err != nil {
 		health.ReloadError = err.Error()
+	}
+	if s.stateFault != nil {
+		health.StateError = cmp.Or(health.StateError, s.stateFault())
 	}
 	if f := s.fleet.Load(); f != nil {
 		health.Fleet = new(f.Status())
@@ -233,7 +245,9 @@ func (s *Server) setFleet(cfg config.Fleet) {
 	if cfg.URL == "" {
 		s.core.SetFleet(nil)
 	} else {
-		next = fleet.Open(FleetSettings(cfg), s.log)
+		settings := FleetSettings(cfg)
+		settings.Core = s.core
+		next = fleet.Open(settings, s.log)
 		s.core.SetFleet(next)
 	}
 	if old := s.fleet.Swap(next); old != nil {

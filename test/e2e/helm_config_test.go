@@ -45,8 +45,7 @@ limiter.rate = 0.5
 // renderedTOML returns the configuration that these values give a component.
 func renderedTOML(t *testing.T, values, component string) string {
 	t.Helper()
-	const noKeys = "webhook.tls.secretName=own,webhook.annotations.ca=injected,gateway.tls.secretName=own" // making them is slow
-	output, err := helm.Offline(t, values, "template", "--set", noKeys, "--show-only", "templates/"+component+".yaml")
+	output, err := helm.Offline(t, values, "template", "--show-only", "templates/"+component+".yaml")
 	if err != nil {
 		t.Fatal(err)
 	}

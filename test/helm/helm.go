@@ -65,16 +65,43 @@ func (r *Release) Helm(tb testing.TB, command ...string) string {
 }
 
 // Apply installs or upgrades the release with these values, and returns its notes.
-//
-// All tests share the API server, so the webhook is kept to the release's namespace.
-// No network has cluster IPs here, so every Service leads to loopback instead.
 func (r *Release) Apply(tb testing.TB, values string) string {
 	tb.Helper()
-	notes := r.Helm(tb, append([]string{
-		"upgrade", "--install", "rmproxy", "--reset-values",
-		"--set", `webhook.namespaceSelector.matchLabels.kubernetes\.io/metadata\.name=` + r.Name,
-		"--post-renderer", "sed", "--post-renderer-args", `s/^  type: ClusterIP$/  type: ExternalName\n  externalName: ` + loopback.Host + "/",
-	}, chartWith(tb, values)...)...)
+	return r.Upgrade(tb, append(chartWith(tb, values), "--reset-values")...)
+}
+
+// confined adds two flags to a command. All tests share the API server, so the webhook is kept to the
+// release's namespace. No network has cluster IPs here, so every Service leads to loopback instead.
+func (r *Release) confined(command ...string) []string {
+	return append(command,
+		"--set", `webhook.namespaceSelector.matchLabels.kubernetes\.io/metadata\.name=`+r.Name,
+		"--post-renderer", "sed", "--post-renderer-args", `s/^  type: ClusterIP$/  type: ExternalName\n  externalName: `+loopback.Host+"/")
+}
+
+// Template returns what Argo CD would apply: a render that cannot see the cluster.
+func (r *Release) Template(tb testing.TB, values string) string {
+	tb.Helper()
+	output, err := Offline(tb, values, r.confined("template", "--namespace", r.Name, "--name-template", "rmproxy")...)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return output
+}
+
+// Kubectl runs a command as the admin.
+func (r *Release) Kubectl(tb testing.TB, command ...string) string {
+	tb.Helper()
+	output, err := process.Run(process.Spec{Name: "kubectl", Dir: r.home, Args: append([]string{component.Kubectl.Path(tb)}, command...)}, 3*time.Minute)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return output
+}
+
+// Upgrade is Apply for any chart and flags.
+func (r *Release) Upgrade(tb testing.TB, args ...string) string {
+	tb.Helper()
+	notes := r.Helm(tb, append(r.confined("upgrade", "--install", "rmproxy"), args...)...)
 	for _, service := range Get[corev1.ServiceList](tb, r, "/api/v1/namespaces/NS/services").Items {
 		if service.Spec.ExternalName != loopback.Host {
 			tb.Fatalf("the Service %s does not lead to loopback", service.Name)

@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/rmproxy/rmproxy/test/await"
 	"github.com/rmproxy/rmproxy/test/loopback"
@@ -36,10 +37,12 @@ var listenAddress = regexp.MustCompile(`(["=])(?:127\.0\.0\.1)?:(\d+)`)
 type Pod struct {
 	*process.Process
 
+	Name string
 	// Service is the address that the component's Service leads to.
 	Service string
 
 	container corev1.Container
+	spec      process.Spec
 	root      string
 	ports     map[string]string // the local port, by the pod's
 }
@@ -55,7 +58,7 @@ func (r *Release) Deployment(tb testing.TB, component string) *appsv1.Deployment
 func (r *Release) StartPod(tb testing.TB, component, program string, keep ...string) *Pod {
 	tb.Helper()
 	template := r.Deployment(tb, component).Spec.Template
-	p := &Pod{container: template.Spec.Containers[0], root: tb.TempDir(), ports: map[string]string{}}
+	p := &Pod{Name: "rmproxy-" + component + "-" + rand.String(5), container: template.Spec.Containers[0], root: tb.TempDir(), ports: map[string]string{}}
 	for _, port := range keep {
 		p.ports[port] = port
 	}
@@ -82,11 +85,13 @@ func (r *Release) StartPod(tb testing.TB, component, program string, keep ...str
 		spec.Args = append(spec.Args, p.localize(arg))
 	}
 	for _, variable := range p.container.Env {
+		if from := variable.ValueFrom; from != nil {
+			variable.Value = map[string]string{"metadata.name": p.Name, "status.podIP": loopback.Host}[from.FieldRef.FieldPath]
+		}
 		spec.Env = append(spec.Env, variable.Name+"="+variable.Value)
 	}
-	p.Process = process.StartFor(tb, spec)
-	p.awaitProbe(tb, p.container.ReadinessProbe)
-	p.awaitProbe(tb, p.container.LivenessProbe)
+	p.spec = spec
+	p.Restart(tb)
 
 	service := Get[corev1.Service](tb, r, "/api/v1/namespaces/NS/services/rmproxy-"+component).Spec
 	if len(service.Selector) == 0 || !labels.SelectorFromSet(service.Selector).Matches(labels.Set(template.Labels)) {
@@ -94,6 +99,14 @@ func (r *Release) StartPod(tb testing.TB, component, program string, keep ...str
 	}
 	p.Service = p.Address(tb, service.Ports[0].TargetPort.String())
 	return p
+}
+
+// Restart runs the container again, once it has ended. Its volumes are as it left them.
+func (p *Pod) Restart(tb testing.TB) {
+	tb.Helper()
+	p.Process = process.StartFor(tb, p.spec)
+	p.awaitProbe(tb, p.container.ReadinessProbe)
+	p.awaitProbe(tb, p.container.LivenessProbe)
 }
 
 // Address returns where the pod's port of this name or number is served.

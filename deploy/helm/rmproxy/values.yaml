@@ -32,14 +32,14 @@ webhook:
   port: 8443
   # After this long, the pod is created without a sidecar.
   timeoutSeconds: 5
-  # Lets it list LimitRanges in every namespace, to fit the sidecar to them. false: it has no rights and no token.
+  # Lets it list LimitRanges in every namespace, to fit the sidecar to them.
   readLimitRanges: true
   # Narrows injection to some namespaces.
   namespaceSelector: {}
   # For the MutatingWebhookConfiguration, such as cert-manager.io/inject-ca-from.
   annotations: {}
   tls:
-    # Your own kubernetes.io/tls Secret. Empty: the chart makes one, and keeps it across upgrades.
+    # Your own kubernetes.io/tls Secret. Empty: the pods make a certificate, and keep it across upgrades.
     secretName: ""
     # In PEM, the CA of your own Secret, unless an annotation has it injected.
     caBundle: ""
@@ -55,6 +55,8 @@ webhook:
 # One shared proxy, for managers that cannot take a sidecar.
 gateway:
   enabled: false
+  # All forward traffic, and one decides on creates. With 1, a drain leaves the managers without an API server for a while.
+  replicas: 2
   # Where its managers create pods. It may watch pods there, and puts its CA there. Empty: the release's namespace.
   namespaces: []
   # Lets it watch the pods of every namespace.
@@ -62,7 +64,7 @@ gateway:
   # TOML to use in place of config.
   config: ""
   tls:
-    # Your own kubernetes.io/tls Secret. Empty: the chart makes one, and keeps it across upgrades.
+    # Your own kubernetes.io/tls Secret. Empty: the pods make a certificate, and keep it across upgrades.
     secretName: ""
     # DNS names for the chart's certificate, beside those of the Service.
     extraNames: []

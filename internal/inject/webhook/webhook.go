@@ -25,6 +25,8 @@ const requestTimeout = 30 * time.Second
 type Options struct {
 	Listen            string
 	CertFile, KeyFile string
+	// Certificate, if set, takes the place of those files.
+	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	// ConfigFile, if set, gives Sidecar its Config.
 	ConfigFile string
 	Sidecar    inject.Options
@@ -34,12 +36,15 @@ type Options struct {
 
 // Run serves until ctx ends, and then finishes the reviews under way.
 func Run(ctx context.Context, options Options, log *slog.Logger) error {
-	certificate, err := newLatest("certificate", log, func() (*tls.Certificate, error) {
-		pair, err := tls.LoadX509KeyPair(options.CertFile, options.KeyFile)
-		return &pair, err
-	})
-	if err != nil {
-		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	if options.Certificate == nil {
+		certificate, err := newLatest("certificate", log, func() (*tls.Certificate, error) {
+			pair, err := tls.LoadX509KeyPair(options.CertFile, options.KeyFile)
+			return &pair, err
+		})
+		if err != nil {
+			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+		options.Certificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate.get(), nil }
 	}
 	handler, err := newHandler(options, log)
 	if err != nil {
@@ -50,11 +55,8 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	server := &http.Server{
-		Handler: handler,
-		TLSConfig: &tls.Config{
-			MinVersion:     tls.VersionTLS12,
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate.get(), nil },
-		},
+		Handler:     handler,
+		TLSConfig:   &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: options.Certificate},
 		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: 10 * time.Minute,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}

@@ -1,42 +1,30 @@
 {{/*
-A component's TLS Secret, as YAML. Takes (list $ COMPONENT DNS_NAMES).
-An upgrade keeps the one in the cluster. If the names have changed, its CA signs
-a new certificate, so that clients need not be told.
+The Secret in which a component's pods keep the certificate that they make. Takes (list $ COMPONENT).
+It is rendered empty, so that every render is the same. One of the type kubernetes.io/tls is from a
+release that made the certificate itself: its type cannot change, and clients trust its CA.
 */}}
 {{- define "rmproxy.tlsSecret" -}}
-{{- $ := first . -}}
-{{- $component := index . 1 -}}
-{{- $names := last . -}}
-{{- $days := 3650 -}}
-{{- $name := printf "%s-%s" (include "rmproxy.name" $) $component -}}
-{{- $old := lookup "v1" "Secret" $.Release.Namespace $name -}}
-{{- $data := $old.data | default dict -}}
-{{- if ne (dig "metadata" "annotations" "rmproxy/dns-names" "" $old) (join "," $names) -}}
-  {{- $ca := "" -}}
-  {{- if hasKey $data "ca.key" -}}
-    {{- $ca = buildCustomCert (get $data "ca.crt") (get $data "ca.key") -}}
-  {{- else -}}
-    {{- $ca = genCA (printf "rmproxy %s CA" $component) $days -}}
-  {{- end -}}
-  {{- $cert := genSignedCert $name nil $names $days $ca -}}
-  {{- $data = dict "ca.crt" (b64enc $ca.Cert) "ca.key" (b64enc $ca.Key) "tls.crt" (b64enc $cert.Cert) "tls.key" (b64enc $cert.Key) -}}
-{{- end -}}
+{{- $old := lookup "v1" "Secret" (first .).Release.Namespace (printf "%s-%s" (include "rmproxy.name" (first .)) (last .)) -}}
 apiVersion: v1
 kind: Secret
-metadata:
-  {{- include "rmproxy.metadata" (list $ $component) | nindent 2 }}
-  annotations:
-    rmproxy/dns-names: {{ join "," $names | quote }}
-type: kubernetes.io/tls
-data: {{- toYaml $data | nindent 2 }}
+metadata: {{- include "rmproxy.metadata" . | nindent 2 }}
+{{- if eq (toString $old.type) "kubernetes.io/tls" }}
+type: {{ $old.type }}
+data: {{- toYaml $old.data | nindent 2 }}
+{{- end }}
 {{- end -}}
 
-{{/* The volume with a component's certificate and key, but not the CA's key. Takes (list $ COMPONENT). */}}
+{{/* That Secret's CA in base64, if Helm can see one, so that an upgrade never takes it from a client. Takes (list $ COMPONENT). */}}
+{{- define "rmproxy.knownCA" -}}
+{{- $old := lookup "v1" "Secret" (first .).Release.Namespace (printf "%s-%s" (include "rmproxy.name" (first .)) (last .)) -}}
+{{- get ($old.data | default dict) "ca.crt" -}}
+{{- end -}}
+
+{{/* The volume with the user's own certificate. Takes (list $ COMPONENT). */}}
 {{- define "rmproxy.tlsVolume" -}}
-{{- $ := first . -}}
 name: tls
 secret:
-  secretName: {{ (get $.Values (last .)).tls.secretName | default (printf "%s-%s" (include "rmproxy.name" $) (last .)) | quote }}
+  secretName: {{ (get (first .).Values (last .)).tls.secretName | quote }}
   items:
     - {key: tls.crt, path: tls.crt}
     - {key: tls.key, path: tls.key}

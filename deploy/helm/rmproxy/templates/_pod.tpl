@@ -35,3 +35,29 @@ capabilities: {drop: [ALL]}
 {{- define "rmproxy.readsLimitRanges" -}}
 {{ if ne (toString .Values.webhook.readLimitRanges) "false" }}true{{ end }}
 {{- end -}}
+
+{{/* Empty for no. */}}
+{{- define "rmproxy.webhookHasRights" -}}
+{{ if or (include "rmproxy.readsLimitRanges" .) (not .Values.webhook.tls.secretName) }}true{{ end }}
+{{- end -}}
+
+{{/* Keeps a component's pods on different nodes where it can. Takes (list $ COMPONENT). */}}
+{{- define "rmproxy.spread" -}}
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {{- include "rmproxy.selector" . | nindent 8 }}
+{{- end -}}
+
+{{/* Has a drain take one of a component's pods at a time. Takes (list $ COMPONENT). */}}
+{{- define "rmproxy.disruptionBudget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "rmproxy.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "rmproxy.selector" . | nindent 6 }}
+{{- end -}}

@@ -1,8 +1,6 @@
 {{- if and .Values.gateway.enabled (not .Values.gateway.tls.secretName) }}
-{{- $host := include "rmproxy.host" (list . "gateway") }}
-{{- $names := concat (list $host (printf "%s.cluster.local" $host)) .Values.gateway.tls.extraNames }}
-{{- $secret := include "rmproxy.tlsSecret" (list . "gateway" $names) }}
-{{ $secret }}
+{{- $ca := include "rmproxy.knownCA" (list . "gateway") }}
+{{ include "rmproxy.tlsSecret" (list . "gateway") }}
 {{- range .Values.gateway.namespaces | default (list .Release.Namespace) }}
 ---
 apiVersion: v1
@@ -11,7 +9,14 @@ metadata:
   name: {{ include "rmproxy.globalName" $ }}-ca
   namespace: {{ quote . }}
   labels: {{- include "rmproxy.labels" (list $ "gateway") | nindent 4 }}
+{{- with $ca }}
 data:
-  ca.crt: {{ get (fromYaml $secret).data "ca.crt" | b64dec | quote }}
+  ca.crt: {{ b64dec . | quote }}
+{{- end }}
+---
+{{- $name := printf "%s-ca" (include "rmproxy.globalName" $) }}
+{{ include "rmproxy.role" (list $ "gateway" "Role" $name .) }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}], verbs: [get, patch]}
 {{- end }}
 {{- end }}

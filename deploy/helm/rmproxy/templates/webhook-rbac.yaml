@@ -1,27 +1,23 @@
-{{- if and .Values.webhook.enabled (include "rmproxy.readsLimitRanges" .) }}
-{{- $webhook := list . "webhook" }}
-{{- $name := printf "%s-webhook" (include "rmproxy.globalName" .) }}
+{{- if and .Values.webhook.enabled (include "rmproxy.webhookHasRights" .) }}
+{{- $name := printf "%s-webhook" (include "rmproxy.name" .) }}
 apiVersion: v1
 kind: ServiceAccount
-metadata: {{- include "rmproxy.metadata" $webhook | nindent 2 }}
+metadata: {{- include "rmproxy.metadata" (list . "webhook") | nindent 2 }}
 ---
-# A sidecar that breaks its namespace's LimitRange would get the manager's pod refused.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $name }}
-  labels: {{- include "rmproxy.labels" $webhook | nindent 4 }}
+{{ include "rmproxy.role" (list . "webhook" "ClusterRole" (printf "%s-webhook" (include "rmproxy.globalName" .)) "") }}
 rules:
+  {{- if include "rmproxy.readsLimitRanges" . }}
+  # A sidecar that breaks its namespace's LimitRange would get the manager's pod refused.
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+  {{- end }}
+  {{- if not .Values.webhook.tls.secretName }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [zz-{{ include "rmproxy.globalName" . }}]
+    verbs: [get, patch]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}
-  labels: {{- include "rmproxy.labels" $webhook | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "rmproxy.name" . }}-webhook
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "rmproxy.role" (list . "webhook" "Role" $name .Release.Namespace) }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}], verbs: [get, update]}
+  {{- end }}
 {{- end }}

@@ -2,9 +2,8 @@
 {{- $caBundle := b64enc .Values.webhook.tls.caBundle }}
 {{- if not .Values.webhook.tls.secretName }}
 {{- if $caBundle }}{{ fail "webhook.tls.caBundle needs webhook.tls.secretName: the chart's own certificate has its own CA" }}{{ end }}
-{{- $secret := include "rmproxy.tlsSecret" (list . "webhook" (list (include "rmproxy.host" (list . "webhook")))) }}
-{{- $caBundle = get (fromYaml $secret).data "ca.crt" }}
-{{ $secret }}
+{{- $caBundle = include "rmproxy.knownCA" (list . "webhook") }}
+{{ include "rmproxy.tlsSecret" (list . "webhook") }}
 ---
 {{- else if not (or $caBundle .Values.webhook.annotations) }}
 {{- fail "webhook.tls.secretName needs webhook.tls.caBundle, or webhook.annotations that have a CA injected: without one, no pod would get a sidecar" }}

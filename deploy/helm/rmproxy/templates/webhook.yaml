@@ -26,18 +26,13 @@ spec:
         rmproxy/config-checksum: {{ sha256sum $toml | quote }}
         {{- with .Values.webhook.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
-      {{- if include "rmproxy.readsLimitRanges" . }}
+      {{- if include "rmproxy.webhookHasRights" . }}
       serviceAccountName: {{ $name }}
       {{- else }}
       automountServiceAccountToken: false
       {{- end }}
       {{- include "rmproxy.podSettings" $webhook | nindent 6 }}
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "rmproxy.selector" $webhook | nindent 14 }}
+      {{- include "rmproxy.spread" $webhook | nindent 6 }}
       containers:
         - name: webhook
           image: {{ include "rmproxy.image" . | quote }}
@@ -45,8 +40,14 @@ spec:
           args:
             - webhook
             - --listen=:{{ .Values.webhook.port }}
+            {{- if .Values.webhook.tls.secretName }}
             - --tls-cert=/etc/rmproxy/tls/tls.crt
             - --tls-key=/etc/rmproxy/tls/tls.key
+            {{- else }}
+            - --tls-secret={{ .Release.Namespace }}/{{ $name }}
+            - --tls-name={{ include "rmproxy.host" $webhook }}
+            - --registration=zz-{{ include "rmproxy.globalName" . }}
+            {{- end }}
             - --config=/etc/rmproxy/config/rmproxy.toml
             {{- if include "rmproxy.readsLimitRanges" . }}
             - --read-limit-ranges
@@ -76,11 +77,15 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/rmproxy/config, readOnly: true}
+            {{- if .Values.webhook.tls.secretName }}
             - {name: tls, mountPath: /etc/rmproxy/tls, readOnly: true}
+            {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ $name }}}
+        {{- if .Values.webhook.tls.secretName }}
         - {{ include "rmproxy.tlsVolume" $webhook | indent 10 | trim }}
+        {{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -91,11 +96,5 @@ spec:
   ports:
     - {name: https, port: {{ .Values.webhook.port }}, targetPort: https}
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{- include "rmproxy.metadata" $webhook | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {{- include "rmproxy.selector" $webhook | nindent 6 }}
+{{ include "rmproxy.disruptionBudget" $webhook }}
 {{- end }}
