@@ -39,21 +39,33 @@ type File struct {
 // errDamaged is wrapped by the errors that are about a file's contents.
 var errDamaged = errors.New("not a state file of this release")
 
-// read returns an empty File if there is none.
-func read(path string) (File, error) {
-	// /dev/null would pass for a damaged file and be renamed, and a pipe would never open.
+// checkRegular keeps off /dev/null, which would pass for a damaged file and be renamed, and off a
+// pipe, which would never open.
+func checkRegular(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return File{}, fmt.Errorf("%s is not a regular file", path)
+		return fmt.Errorf("%s is not a regular file", path)
+	}
+	return nil
+}
+
+func readRegular(path string) ([]byte, error) {
+	if err := checkRegular(path); err != nil {
+		return nil, err
 	}
 	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, maxFileBytes))
+}
+
+// read returns an empty File if there is none.
+func read(path string) (File, error) {
+	data, err := readRegular(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return File{}, nil
 	}
-	if err != nil {
-		return File{}, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes))
 	if err != nil {
 		return File{}, err
 	}
@@ -72,9 +84,6 @@ func write(path string, file File) error {
 	file.Format, file.SavedAt = format, time.Now().UTC().Truncate(time.Millisecond)
 	data, err := jsonv1.Marshal(file)
 	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
 	return renameio.WriteFile(path, append(data, '\n'), 0o600, renameio.WithTempDir(filepath.Dir(path)))

@@ -51,8 +51,11 @@ type Loop struct {
 	Blinded func(cause error)
 
 	version atomic.Pointer[string] // of the last news that has been seen; nil if there is none to resume from
-	synced  bool                   // the next watch may resume with no list
-	pause   time.Duration
+	// rewoundFrom is how far an earlier process had come. Until the first list, version may be older.
+	rewoundFrom atomic.Pointer[string]
+	synced      bool // the next watch may resume with no list
+	replays     bool // the server had what the last replay asked for
+	pause       time.Duration
 }
 
 // Step runs one watch, after a list if the last one did not end as it should.
@@ -83,13 +86,26 @@ func (l *Loop) Step(ctx context.Context) {
 // sync replays what was missed, if the server still has it, and then lists.
 func (l *Loop) sync(ctx context.Context) error {
 	if l.resumeFrom() != "" && !l.NewsOnly {
-		_ = l.watch(ctx, catchUpSpan, true) // the list will show what is wrong
+		l.replay(ctx) // the list will show what is wrong
 	}
 	version, err := l.List(ctx)
 	if err == nil {
 		l.version.Store(&version)
+		l.rewoundFrom.Store(nil)
 	}
 	return err
+}
+
+// replay watches for a moment, and reports whether that has brought news.
+func (l *Loop) replay(ctx context.Context) bool {
+	from := l.resumeFrom()
+	err := l.watch(ctx, catchUpSpan, true)
+	l.replays = err == nil || l.resumeFrom() != from
+	if later := load(&l.rewoundFrom); apierrors.IsResourceExpired(err) && older(from, later) {
+		l.version.Store(&later)
+		_ = l.watch(ctx, catchUpSpan, true)
+	}
+	return l.resumeFrom() != from
 }
 
 // watch returns nil if the server ended it on time.
@@ -133,8 +149,10 @@ func (l *Loop) read(ctx context.Context, stream watch.Interface, late bool) erro
 	return nil
 }
 
-func (l *Loop) resumeFrom() string {
-	if version := l.version.Load(); version != nil {
+func (l *Loop) resumeFrom() string { return load(&l.version) }
+
+func load(stored *atomic.Pointer[string]) string {
+	if version := stored.Load(); version != nil {
 		return *version
 	}
 	return ""
