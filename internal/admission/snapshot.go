@@ -107,6 +107,7 @@ func (w *Workload) snapshot() Snapshot {
 		Name: w.name, Profile: w.profile, Admitted: w.admitted, Refused: w.refused, Collapsed: w.collapsed,
 		Abandoned: w.abandoned, Notes: w.notes, Breaker: w.breaker.Snapshot(),
 	}
+	snapshot.Starts = slices.Grow(snapshot.Starts, len(w.named))
 	for s := range w.named {
 		snapshot.Starts = append(snapshot.Starts, s.snapshotLocked())
 	}

@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1" // encoding/json, with the option "embed"
 	"github.com/google/renameio/v2"
 
@@ -82,11 +84,16 @@ func read(path string) (File, error) {
 // write replaces the file in one step, so that a crash leaves the old one or the new.
 func write(path string, file File) error {
 	file.Format, file.SavedAt = format, time.Now().UTC().Truncate(time.Millisecond)
-	data, err := jsonv1.Marshal(file)
+	draft, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o600), renameio.WithExistingPermissions(), renameio.WithTempDir(filepath.Dir(path)))
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, append(data, '\n'), 0o600, renameio.WithTempDir(filepath.Dir(path)))
+	defer draft.Cleanup() //nolint:errcheck // the next start removes it
+	// An encoder writes as it goes, where Marshal would hold a large state several times over.
+	if err := jsonv2.MarshalEncode(jsontext.NewEncoder(draft, jsonv1.DefaultOptionsV1()), file); err != nil {
+		return err
+	}
+	return draft.CloseAtomicallyReplace()
 }
 
 // removeDrafts removes the temporary files that a kill in mid-write has left. They are

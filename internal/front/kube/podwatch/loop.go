@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,8 +16,7 @@ import (
 
 const (
 	// A watch that outlasts its span by watchSlack is on a dead link: HTTP/1.1 has no pings to show that sooner.
-	watchSlack  = 5 * time.Second
-	catchUpSpan = time.Second
+	watchSlack = 5 * time.Second
 	// steadyAfter is how long a watch must last for the pauses to begin anew.
 	steadyAfter = 15 * time.Second
 	// maxForbiddenPause is long, as rights that are missing tend to stay so.
@@ -41,6 +41,8 @@ type Loop struct {
 	// NewsOnly is for one who needs fresh news, for which no list or replay makes up. A watch
 	// that is cut then resumes with no list, and one that fails right after a list is blindness.
 	NewsOnly bool
+	// Backlogs, which is needed unless NewsOnly is set, bounds the loops that replay at one time.
+	Backlogs *semaphore.Weighted
 
 	// List reads the present, and returns its version.
 	List func(context.Context) (version string, err error)
@@ -68,7 +70,7 @@ func (l *Loop) Step(ctx context.Context) {
 			return
 		}
 	}
-	err := l.watch(ctx, l.Span, false)
+	err := l.watch(ctx, l.Span, nil)
 	l.synced = err == nil || l.NewsOnly && errors.Is(err, errWatchCut)
 	if time.Since(began) >= steadyAfter {
 		l.pause = 0
@@ -96,20 +98,8 @@ func (l *Loop) sync(ctx context.Context) error {
 	return err
 }
 
-// replay watches for a moment, and reports whether that has brought news.
-func (l *Loop) replay(ctx context.Context) bool {
-	from := l.resumeFrom()
-	err := l.watch(ctx, catchUpSpan, true)
-	l.replays = err == nil || l.resumeFrom() != from
-	if later := load(&l.rewoundFrom); apierrors.IsResourceExpired(err) && older(from, later) {
-		l.version.Store(&later)
-		_ = l.watch(ctx, catchUpSpan, true)
-	}
-	return l.resumeFrom() != from
-}
-
-// watch returns nil if the server ended it on time.
-func (l *Loop) watch(ctx context.Context, span time.Duration, catchingUp bool) error {
+// watch returns nil if the server ended it on time. replay is nil unless it is one.
+func (l *Loop) watch(ctx context.Context, span time.Duration, replay *replay) error {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, span+min(span, watchSlack))
 	defer cancel()
@@ -117,10 +107,12 @@ func (l *Loop) watch(ctx context.Context, span time.Duration, catchingUp bool) e
 		Watch: true, ResourceVersion: l.resumeFrom(), AllowWatchBookmarks: true, TimeoutSeconds: new(int64(span / time.Second)),
 	}).Watch(ctx)
 	if err == nil {
-		if !catchingUp {
+		if replay == nil {
 			l.Sighted()
+		} else {
+			replay.opened()
 		}
-		err = l.read(ctx, stream, catchingUp)
+		err = l.read(ctx, stream, replay)
 	}
 	// client-go makes most broken streams look like finished ones, so go by the time.
 	switch {
@@ -132,7 +124,7 @@ func (l *Loop) watch(ctx context.Context, span time.Duration, catchingUp bool) e
 	return err
 }
 
-func (l *Loop) read(ctx context.Context, stream watch.Interface, late bool) error {
+func (l *Loop) read(ctx context.Context, stream watch.Interface, replay *replay) error {
 	defer stream.Stop()
 	for event := range stream.ResultChan() {
 		pod, ok := event.Object.(*corev1.Pod)
@@ -140,11 +132,13 @@ func (l *Loop) read(ctx context.Context, stream watch.Interface, late bool) erro
 			return apierrors.FromObject(event.Object)
 		}
 		if event.Type != watch.Bookmark {
-			if err := l.See(ctx, event.Type, pod, late); err != nil {
+			if err := l.See(ctx, event.Type, pod, replay != nil); err != nil {
 				return err
 			}
 		}
-		l.version.Store(new(pod.ResourceVersion))
+		if l.version.Store(new(pod.ResourceVersion)); replay != nil {
+			replay.heard()
+		}
 	}
 	return nil
 }

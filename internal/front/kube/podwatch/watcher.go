@@ -2,7 +2,6 @@ package podwatch
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -38,7 +37,7 @@ func (ws *Watchers) newWatcher(scope Scope) *Watcher {
 		return ws.startOf(origin, admitted, w.Name, pod)
 	}
 	w.loop = Loop{
-		Client: ws.client, Scope: scope, Span: watchSpan, MinPause: minPause, MaxPause: maxPause, List: w.list,
+		Client: ws.client, Scope: scope, Span: watchSpan, MinPause: minPause, MaxPause: maxPause, List: w.list, Backlogs: ws.backlogs,
 		See: func(_ context.Context, kind watch.EventType, pod *corev1.Pod, late bool) error {
 			w.Record(kind, pod, late)
 			return nil
@@ -93,12 +92,9 @@ func (w *Watcher) list(ctx context.Context) (string, error) {
 	return version, nil
 }
 
-// listInTurn takes a long wait for blindness, or deadlines would run with no news.
 func (w *Watcher) listInTurn(ctx context.Context) (string, error) {
-	waiting, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
-	if w.lists.Acquire(waiting, 1) != nil {
-		return "", errors.New("the lists of other watches take too long")
+	if err := w.loop.awaitTurn(ctx, w.lists); err != nil {
+		return "", err
 	}
 	defer w.lists.Release(1)
 	return w.loop.Client.Each(ctx, w.Scope(), listPageSize, func(pod *corev1.Pod) { w.recordListed(pod, w.loop.replays) })

@@ -17,8 +17,8 @@ const firstListWait = 250 * time.Millisecond
 // maxNarrowWatches is the number of watches past which new workloads share their namespace's.
 const maxNarrowWatches = 1000
 
-// maxLists is how many watchers list at one time. After a restart or a dropped link all want to.
-const maxLists = 8
+// So many watchers list, and replay, at one time. After a restart or a dropped link all want to.
+const maxLists, maxBacklogs = 8, 12
 
 // Watchers runs one watcher for each scope that has pods to follow.
 type Watchers struct {
@@ -27,7 +27,8 @@ type Watchers struct {
 	log     *slog.Logger
 	ctx     context.Context
 	running sync.WaitGroup
-	lists   *semaphore.Weighted
+
+	lists, backlogs *semaphore.Weighted
 
 	mu      sync.Mutex
 	byScope map[Scope]*Watcher
@@ -35,7 +36,10 @@ type Watchers struct {
 
 // New returns watchers that run until ctx ends. It opens no connection.
 func New(ctx context.Context, client Client, startOf StartMaker, log *slog.Logger) *Watchers {
-	return &Watchers{client: client, startOf: startOf, log: log, ctx: ctx, lists: semaphore.NewWeighted(maxLists), byScope: map[Scope]*Watcher{}}
+	return &Watchers{
+		client: client, startOf: startOf, log: log, ctx: ctx, byScope: map[Scope]*Watcher{},
+		lists: semaphore.NewWeighted(maxLists), backlogs: semaphore.NewWeighted(maxBacklogs),
+	}
 }
 
 // Expect returns the scope's watcher, ready for a pod that is about to be created or
