@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rmproxy/rmproxy/internal/admin"
@@ -24,10 +25,25 @@ const (
 	arrivalTime, lineTime = 250 * time.Millisecond, 2 * time.Second
 )
 
+// A StateCopy keeps the state file somewhere that outlasts the host.
+type StateCopy interface {
+	// Flush returns once the copy is as the file is now.
+	Flush(context.Context) error
+	// Fault says why it is not being kept, or is "".
+	Fault() string
+}
+
+func (s *Server) flushState(ctx context.Context) error {
+	if err := s.state.Flush(ctx); err != nil || s.stateCopy == nil {
+		return err
+	}
+	return s.stateCopy.Flush(ctx)
+}
+
 // newBare returns a server with no front and no state.
 func newBare(cfg *config.Config, log *slog.Logger) *Server {
 	s := &Server{log: log, core: admission.New(cfg.Policy, log), stopTracing: func() {}, reloader: &reloader{log: log}}
-	s.state = state.Open("", s.core, log)
+	s.state, _ = state.Open("", s.core, log) // with no file it cannot fail
 	s.serving, s.failed = errgroup.WithContext(context.Background())
 	return s
 }
@@ -45,6 +61,7 @@ type Entrance struct {
 func StartEntrance(cfg *config.Config, e Entrance, log *slog.Logger) (*Server, error) {
 	s := newBare(cfg, log)
 	s.finish = e.Finish
+	limitMemory(memlimit.FromCgroup, log)
 	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: e.Certificate}
 	var err error
 	if e.Certificate == nil {

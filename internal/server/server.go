@@ -46,9 +46,9 @@ type Options struct {
 	EndDriver EndDriver
 	// Name, if set, is what parked pods know the proxy by, so that it can move to another host.
 	Name string
-	// StateFault, if set, says why the state file does not get to where it is kept, or is "".
-	StateFault func() string
-	Log        *slog.Logger
+	// StateCopy, if set, has each pause, resume and reset before that is answered.
+	StateCopy StateCopy
+	Log       *slog.Logger
 }
 
 // Endpoints say where a process on this host reaches a server.
@@ -86,14 +86,14 @@ type Server struct {
 	fronts []func()
 
 	// For a gateway's pods.
-	finish     func()
-	stateFault func() string
-	succeeded  bool // another server takes the parked pods over
+	finish    func()
+	stateCopy StateCopy
+	succeeded bool // another server takes the parked pods over
 }
 
 // Start opens the listeners. It does not need the upstreams to be up.
 func Start(cfg *config.Config, options Options) (*Server, error) {
-	s := &Server{log: options.Log, core: admission.New(cfg.Policy, options.Log), stateFault: options.StateFault}
+	s := &Server{log: options.Log, core: admission.New(cfg.Policy, options.Log), stateCopy: options.StateCopy}
 	tracer, stopTracing := telemetry.NewTracer(cfg.Tracing.Endpoint, s.log)
 	s.core.SetTracer(tracer)
 	s.core.SetObserving(cfg.Mode == config.Observe)
@@ -135,7 +135,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 	s.endpoints.Admin = "http://" + at.local().String()
 	handler, err := admin.New(admin.Options{
 		Core: s.core, TokenFile: cfg.Admin.TokenFile, TraceUI: cfg.Tracing.UIURL, Metrics: s.metrics, Health: s.health, Log: s.log,
-		Store: s.state.Flush,
+		Store: s.flushState,
 	})
 	if err != nil {
 		return err
@@ -165,8 +165,8 @@ func (s *Server) health() admission.Health {
 	if err := s.reloader.err(); err != nil {
 		health.ReloadError = err.Error()
 	}
-	if s.stateFault != nil {
-		health.StateError = cmp.Or(health.StateError, s.stateFault())
+	if s.stateCopy != nil {
+		health.StateError = cmp.Or(health.StateError, s.stateCopy.Fault())
 	}
 	if f := s.fleet.Load(); f != nil {
 		health.Fleet = new(f.Status())

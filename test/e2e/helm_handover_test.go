@@ -138,7 +138,6 @@ func TestHelmGatewayComesThroughACrashAndALostNode(t *testing.T) {
 	t.Parallel()
 	r := newHeldGateway(t)
 	client := r.client(t, r.standby, r.host(), r.ca(t))
-	time.Sleep(3 * time.Second) // for the last save
 	r.first.Kill()
 	r.first.Restart(t)
 	r.wantKept(t, r.first, "a crash")
@@ -157,7 +156,6 @@ func TestHelmGatewayComesThroughACrashAndALostNode(t *testing.T) {
 	proxy := r.wantKept(t, r.standby, "a lost node")
 
 	proxy.Operate(t, r.spender, "pause")
-	time.Sleep(3 * time.Second)
 	r.first.Signal(syscall.SIGCONT)
 	awaitLogged(t, r.first.proxy(), 1, "handing over")
 	proxy.Crash()

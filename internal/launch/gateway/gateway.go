@@ -143,7 +143,7 @@ func (g *gateway) takeTurn(ctx context.Context) error {
 		return err
 	}
 	s, err := server.Start(g.configure(), server.Options{
-		Kubernetes: g.upstream, Name: g.options.Deployment.String(), StateFault: state.fault, Log: g.log,
+		Kubernetes: g.upstream, Name: g.options.Deployment.String(), StateCopy: state, Log: g.log,
 	})
 	if err != nil {
 		return err

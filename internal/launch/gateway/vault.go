@@ -26,6 +26,7 @@ import (
 	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/launch/objects"
+	"github.com/rmproxy/rmproxy/internal/state"
 )
 
 const (
@@ -47,9 +48,11 @@ type vault struct {
 	confirm func(context.Context) error
 	log     *slog.Logger
 
-	secret  *corev1.Secret // as this pod last wrote it, or nil
-	saved   [sha256.Size]byte
 	failure atomic.Pointer[string]
+
+	saving sync.Mutex
+	secret *corev1.Secret // as this pod last wrote it, or nil
+	saved  [sha256.Size]byte
 }
 
 func (v *vault) path() string { return v.name.Path("/api/v1", "secrets") }
@@ -69,14 +72,14 @@ func (v *vault) load(ctx context.Context, resumed bool) bool {
 }
 
 func (v *vault) restore(packed []byte) error {
-	state, err := unpack(packed)
-	if err == nil {
-		return os.WriteFile(v.file, state, 0o600)
+	contents, err := unpack(packed)
+	if err != nil {
+		contents = nil
+		if len(packed) > 0 {
+			v.log.Warn("the saved state is damaged: starting afresh", "secret", v.name.String(), "cause", err.Error())
+		}
 	}
-	if len(packed) > 0 {
-		v.log.Warn("the saved state is damaged: starting afresh", "secret", v.name.String(), "cause", err.Error())
-	}
-	return os.RemoveAll(v.file)
+	return state.Replace(v.file, contents)
 }
 
 // follow saves each change while ctx lasts. stop saves a last time.
@@ -100,22 +103,32 @@ func (v *vault) follow(ctx context.Context) (stop func()) {
 	return func() {
 		close(stopped)
 		following.Wait()
+		v.saving.Lock()
 		v.saved = [sha256.Size]byte{} // the Secret may have been emptied since
+		v.saving.Unlock()
 		if _, err := v.save(ctx); err != nil && ctx.Err() == nil {
 			v.log.Error("cannot save the state: the next pod goes on from an older one", "secret", v.name.String(), "cause", err.Error())
 		}
 	}
 }
 
+// Flush implements server.StateCopy.
+func (v *vault) Flush(ctx context.Context) error {
+	_, err := v.save(ctx)
+	return err
+}
+
 func (v *vault) save(ctx context.Context) (size int, err error) {
-	state, err := os.ReadFile(v.file)
-	sum := sha256.Sum256(state)
+	v.saving.Lock()
+	defer v.saving.Unlock()
+	contents, err := os.ReadFile(v.file)
+	sum := sha256.Sum256(contents)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && sum == v.saved {
 		return 0, nil
 	} else if err != nil {
 		return 0, err
 	}
-	packed, err := packWithin(corev1.MaxSecretSize, state)
+	packed, err := packWithin(corev1.MaxSecretSize, contents)
 	if err == nil {
 		err = v.update(ctx, func(s *corev1.Secret) { s.Data = map[string][]byte{stateKey: packed} })
 	}
@@ -156,19 +169,19 @@ func (v *vault) note(err error) {
 	}
 }
 
-// fault says why the state is not being saved, or is "". Call it after load.
-func (v *vault) fault() string { return *v.failure.Load() }
+// Fault implements server.StateCopy. Call it after load.
+func (v *vault) Fault() string { return *v.failure.Load() }
 
 // packWithin leaves out what matters least until the state fits: the workers that are being
 // followed, and then the workloads that are neither held nor in debt to a budget.
-func packWithin(limit int, state []byte) ([]byte, error) {
-	packed := pack(state)
+func packWithin(limit int, contents []byte) ([]byte, error) {
+	packed := pack(contents)
 	if len(packed) <= limit {
 		return packed, nil
 	}
 	var members map[string]json.RawMessage
 	var workloads []admission.Snapshot
-	if err := json.Unmarshal(state, &members); err != nil {
+	if err := json.Unmarshal(contents, &members); err != nil {
 		return packed, err
 	}
 	if err := json.Unmarshal(members["workloads"], &workloads); err != nil {
@@ -184,18 +197,18 @@ func packWithin(limit int, state []byte) ([]byte, error) {
 	for _, kept := range [][]admission.Snapshot{workloads, slices.DeleteFunc(slices.Clone(workloads), sound)} {
 		var listErr, err error
 		members["workloads"], listErr = json.Marshal(kept)
-		state, err = json.Marshal(members)
-		if packed = pack(state); len(packed) <= limit {
+		contents, err = json.Marshal(members)
+		if packed = pack(contents); len(packed) <= limit {
 			return packed, errors.Join(listErr, err)
 		}
 	}
 	return packed, fmt.Errorf("the state takes %d KiB, and a Secret holds %d", len(packed)>>10, limit>>10)
 }
 
-func pack(state []byte) []byte {
+func pack(contents []byte) []byte {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	_, _ = w.Write(state) // a buffer cannot fail
+	_, _ = w.Write(contents) // a buffer cannot fail
 	_ = w.Close()
 	return packed.Bytes()
 }
