@@ -70,7 +70,7 @@ func TestHelmUpgradeFromTheReleasedChart(t *testing.T) {
 			r, port := newGatewayRig(t), loopback.Port()
 			values := suite.TempFile(t, r.withWebhook(port))
 			r.Upgrade(t, old, "--values", values)
-			ca, secret := r.ca(t), helmSecret(t, r.Release, "webhook")
+			ca, secret, keys := r.ca(t), helmSecret(t, r.Release, "webhook"), helmSecret(t, r.Release, "gateway")
 			webhook := r.StartPod(t, "webhook", rmproxy.Binary(t), port)
 			awaitInjection(t, r.Release)
 
@@ -92,7 +92,7 @@ func TestHelmUpgradeFromTheReleasedChart(t *testing.T) {
 			proxy.Stop(t)
 
 			r.Helm(t, "rollback", "rmproxy")
-			if !cmp.Equal(secret, helmSecret(t, r.Release, "webhook")) || r.ca(t) != ca {
+			if !cmp.Equal(secret, helmSecret(t, r.Release, "webhook")) || !cmp.Equal(keys, helmSecret(t, r.Release, "gateway")) || r.ca(t) != ca {
 				t.Error("the upgrade and its rollback changed a certificate")
 			}
 		})
