@@ -23,6 +23,7 @@ func gatewayCommand() *cobra.Command {
 	flags := command.Flags()
 	nameFlag(command, &options.Deployment, "deployment", "this pod's Deployment, as `NAMESPACE/NAME`")
 	flags.StringVar(&options.PeerListen, "peer-listen", "", "the `address` to which its pods send creates")
+	flags.StringArrayVar(&options.Namespaces, "namespace", nil, "look for parked pods in the namespace `NAME`, or if that is empty in all; repeatable")
 	issuerFlags(command, &options.Certificate)
 	flags.Func("ca-config-map", "with --tls-secret: keep the CA in the ConfigMap `NAMESPACE/NAME`; repeatable", func(text string) error {
 		name, err := objects.ParseName(text)

@@ -46,6 +46,8 @@ type Options struct {
 	EndDriver EndDriver
 	// Name, if set, is what parked pods know the proxy by, so that it can move to another host.
 	Name string
+	// Namespaces are searched for parked pods at once. "" stands for all.
+	Namespaces []string
 	// StateCopy, if set, has each pause, resume and reset before that is answered.
 	StateCopy StateCopy
 	Log       *slog.Logger
@@ -143,6 +145,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 	s.state.Start()
 	if s.kube != nil {
 		s.kube.FindParked()
+		s.kube.FindParkedIn(options.Namespaces)
 	}
 	s.startDeadline(cfg.Spark.GiveUpAfter, options.EndDriver)
 	s.serveHTTP(at, nil, handler)

@@ -31,7 +31,7 @@ type heldGateway struct {
 	paused, spender string
 }
 
-func newHeldGateway(t *testing.T) *heldGateway {
+func newHeldGateway(t *testing.T, allNamespaces bool) *heldGateway {
 	t.Helper()
 	r := &heldGateway{gatewayRig: newGatewayRig(t)}
 	r.paused, r.spender = r.jobs.Name+"/paused", r.jobs.Name+"/spender"
@@ -40,8 +40,8 @@ webhook: {enabled: false}
 config: |
   kubernetes.workload_labels = ["team"]
   breaker.budget = 7
-gateway: {enabled: true, namespaces: [%s]}
-`, r.jobs.Name)
+gateway: {enabled: true, namespaces: [%s], allNamespaces: %t}
+`, r.jobs.Name, allNamespaces)
 	r.Apply(t, r.values)
 	r.first = r.start(t)
 	proxy := r.first.awaitCharge(t)
@@ -78,7 +78,7 @@ func (r *heldGateway) wantKept(t *testing.T, pod gatewayPod, when string) *rmpro
 // The test plays the controllers: a pod that is evicted or replaced gets SIGTERM, and a new one has empty volumes.
 func TestHelmGatewayComesThroughADrainAndAnUpgrade(t *testing.T) {
 	t.Parallel()
-	r := newHeldGateway(t)
+	r := newHeldGateway(t, false)
 	deployment := r.Deployment(t, "gateway").Spec
 	budget := helm.Get[policyv1.PodDisruptionBudget](t, r.Release, "/apis/policy/v1/namespaces/NS/poddisruptionbudgets/rmproxy-gateway").Spec
 	if *deployment.Replicas != 2 || budget.MaxUnavailable.IntValue() != 1 ||
@@ -136,7 +136,7 @@ func TestHelmGatewayComesThroughADrainAndAnUpgrade(t *testing.T) {
 func TestHelmGatewayComesThroughACrashAndALostNode(t *testing.T) {
 	long(t)
 	t.Parallel()
-	r := newHeldGateway(t)
+	r := newHeldGateway(t, false)
 	client := r.client(t, r.standby, r.host(), r.ca(t))
 	r.first.Kill()
 	r.first.Restart(t)
@@ -165,6 +165,22 @@ func TestHelmGatewayComesThroughACrashAndALostNode(t *testing.T) {
 		t.Errorf("the pod that came back has brought its old state: %+v", got)
 	}
 	proxy.Operate(t, r.paused, "resume")
+	await.For(t, "the parked pod's release", soon, func() bool { return len(parkedPods(t, r.jobs)) == 0 })
+	proxy.Stop(t)
+}
+
+// This runs alone, because such a gateway looks after the parked pods of every other test.
+func TestHelmGatewayOfAllNamespacesStrandsNoPodWithoutItsState(t *testing.T) {
+	long(t)
+	r := newHeldGateway(t, true)
+	r.standby.proxy().Stop(t)
+	r.first.proxy().Stop(t)
+	r.Kubectl(t, "patch", "--namespace", r.Name, "secret/rmproxy-gateway-state", "--patch", `{"stringData": {"state.json.gz": "damaged"}}`)
+	if parked := parkedPods(t, r.jobs); len(parked) != 1 {
+		t.Fatalf("%d pods are parked, want 1", len(parked))
+	}
+	proxy := r.start(t).awaitCharge(t)
+	awaitLogged(t, proxy, 1, "the saved state is damaged: starting afresh")
 	await.For(t, "the parked pod's release", soon, func() bool { return len(parkedPods(t, r.jobs)) == 0 })
 	proxy.Stop(t)
 }

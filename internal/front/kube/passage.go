@@ -14,6 +14,19 @@ func MayCreate(r *http.Request) bool {
 	return ok && (r.Method == http.MethodPost && t.name == "" || t.isApply(r))
 }
 
+// FindParkedIn is for a front that sees only creates, and so no sign of a manager that waits for
+// its parked pods. The namespace "" stands for all.
+func (f *Front) FindParkedIn(namespaces []string) {
+	for _, namespace := range namespaces {
+		if namespace != "" {
+			f.notice(namespace)
+			continue
+		}
+		f.running.Go(f.lot.NoticeEverywhere)
+		f.running.Go(f.jobLot.NoticeEverywhere)
+	}
+}
+
 // Passage sets up a proxy that guards nothing, and adds no credentials.
 func Passage(config *rest.Config) (proxy.Config, error) {
 	u, err := newUpstream(config)

@@ -30,6 +30,8 @@ type Options struct {
 	Pod, IP    string
 	// PeerListen is where this pod takes creates while it is in charge.
 	PeerListen string
+	// Namespaces are where it may watch pods. "" stands for all.
+	Namespaces []string
 	// Certificate has no Secret if the configuration names files.
 	Certificate issuer.Options
 }
@@ -143,7 +145,7 @@ func (g *gateway) takeTurn(ctx context.Context) error {
 		return err
 	}
 	s, err := server.Start(g.configure(), server.Options{
-		Kubernetes: g.upstream, Name: g.options.Deployment.String(), StateCopy: state, Log: g.log,
+		Kubernetes: g.upstream, Name: g.options.Deployment.String(), Namespaces: g.options.Namespaces, StateCopy: state, Log: g.log,
 	})
 	if err != nil {
 		return err

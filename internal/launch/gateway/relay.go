@@ -94,7 +94,7 @@ func (r *relay) reach(ctx context.Context) (net.Conn, error) {
 		if hopeless := r.gaveUpOn.Load(); ctx.Err() != nil || hopeless != nil && *hopeless == holder {
 			return nil, err
 		}
-		if time.Since(began) > patience {
+		if time.Since(began) > patience && (holder == r.lease.holder() || time.Since(began) > patience+dialTimeout) { // a new one gets a try
 			r.gaveUpOn.Store(&holder)
 			return nil, err
 		}

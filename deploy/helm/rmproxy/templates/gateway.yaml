@@ -40,6 +40,9 @@ spec:
             - --config=/etc/rmproxy/config/rmproxy.toml
             - --deployment={{ .Release.Namespace }}/{{ $name }}
             - --peer-listen=:7472
+            {{- range ternary (list "") (.Values.gateway.namespaces | default (list .Release.Namespace)) .Values.gateway.allNamespaces }}
+            - --namespace={{ . }}
+            {{- end }}
             {{- if not .Values.gateway.tls.secretName }}
             - --tls-secret={{ .Release.Namespace }}/{{ $name }}
             {{- $host := include "rmproxy.host" $gateway }}
