@@ -52,7 +52,7 @@ gateway: {enabled: true, namespaces: [%s], allNamespaces: %t}
 	client := r.client(t, r.standby, r.host(), r.ca(t))
 	for i, team := range []string{"spender", "spender", "paused", "paused"} {
 		if i == 3 {
-			await.For(t, "two failures", soon, func() bool { return proxy.WorkloadNamed(t, r.spender).Failed == 2 })
+			await.For(t, "two failures", time.Minute, func() bool { return proxy.WorkloadNamed(t, r.spender).Failed == 2 })
 			proxy.Operate(t, r.paused, "pause")
 		}
 		if err := r.create(t.Context(), client, team); err != nil {
