@@ -69,7 +69,7 @@ type Status struct {
 	AtCreate, OnlyAtCreate bool
 	// Started and Failed count verdicts as they stand now; a start is in one at most.
 	Started, Failed int
-	// Spent is the part of Failed that is charged to the budget: all since the last Reset.
+	// Spent is the part of Failed that is charged to the budget: all since the last Reset that were not waived.
 	Spent       int
 	LastFailure string
 }
@@ -191,7 +191,7 @@ func (b *Breaker) Reset() {
 	call(b.hooks.Room)
 }
 
-// Reconfigure changes the settings and keeps the state. A cool-down runs its course.
+// Reconfigure changes the settings and keeps the state. A cool-down that is under way is fitted to them.
 func (b *Breaker) Reconfigure(config Config) error {
 	if err := config.validate(); err != nil {
 		return err
@@ -200,6 +200,13 @@ func (b *Breaker) Reconfigure(config Config) error {
 	defer b.mu.Unlock()
 	budgetChanged := config.Budget != b.config.Budget
 	b.config = config
+	for _, c := range b.held {
+		if left := time.Until(c.outage.probesBegin); c.state() == Open {
+			if fitted := c.outage.refit(left, config); fitted != left {
+				c.trip(fitted, always)
+			}
+		}
+	}
 	if budgetChanged {
 		b.exhausted = b.overBudgetLocked()
 		b.announceLocked(fmt.Sprintf("the budget is now %d, with %d spent", config.Budget, b.spent))

@@ -152,6 +152,17 @@ func nextCooldown(age time.Duration, config Config) (next, jittered time.Duratio
 	return next, shortest + rand.N(min(jitter, config.MaxCooldown-shortest)+1)
 }
 
+// refit returns what is left of the cool-down under settings that may have changed since it began.
+func (o *outage) refit(left time.Duration, config Config) time.Duration {
+	longest, _ := nextCooldown(time.Since(o.began), config)
+	fitted := min(max(o.cooldown, config.Cooldown), longest)
+	if o.cooldown == 0 || fitted == o.cooldown {
+		return left
+	}
+	left, o.cooldown = fitted-max(o.cooldown-left, 0), fitted
+	return left
+}
+
 func doubled(d, limit time.Duration) time.Duration {
 	if d > limit/2 {
 		return limit

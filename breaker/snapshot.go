@@ -162,7 +162,7 @@ func (b *Breaker) restoreCircuitLocked(saved CircuitSnapshot) {
 		b.circuitLocked(member).lastFailure.at = time.Unix(0, 0) // at some time
 	}
 	// The clock may have been set back meanwhile.
-	if left := min(time.Until(saved.OpenUntil), b.config.MaxCooldown); left > 0 {
+	if left := min(c.outage.refit(time.Until(saved.OpenUntil), b.config), b.config.MaxCooldown); left > 0 && !saved.OpenUntil.IsZero() {
 		c.trip(left, always)
 		return
 	}
@@ -186,7 +186,7 @@ func (t *Trial) Snapshot() TrialSnapshot {
 func (b *Breaker) RestoreTrial(s TrialSnapshot) *Trial {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	t := &Trial{breaker: b, variant: s.Variant, admittedAt: time.Now(), started: s.Started, failed: s.Failed, final: s.Final, vouched: s.Started, chargedAt: -1}
+	t := &Trial{breaker: b, variant: s.Variant, admittedAt: time.Now(), started: s.Started, failed: s.Failed, final: s.Final, vouched: s.Started, chargedAt: uncharged}
 	if s.Charged {
 		t.chargedAt = b.resets
 	}

@@ -37,6 +37,7 @@ type Trial struct {
 	started, failed bool // how it is counted
 	final           bool // that can no longer change
 	atCreate        bool
+	waived          bool
 	took            time.Duration // to start
 	retryAt         time.Time
 	notify          func(Verdict)
@@ -300,10 +301,9 @@ func (t *Trial) failLocked(cause string, ran time.Duration) {
 	if t.started {
 		b.started--
 	}
-	t.started, t.failed, t.chargedAt = false, true, b.resets
+	t.started, t.failed = false, true
 	stop(&t.timer)
 	b.failed++
-	b.spent++
 	b.lastFailure = cause
 	t.announceLocked(Failed)
 
@@ -320,7 +320,7 @@ func (t *Trial) failLocked(cause string, ran time.Duration) {
 	if t.isProbeLocked() {
 		t.failProbeLocked()
 	}
-	b.exhausted = b.exhausted || b.overBudgetLocked()
+	t.chargeLocked()
 	b.announceLocked(cause)
 }
 
