@@ -18,13 +18,14 @@ import (
 // patience is how long a job manager may take to start, on a busy node.
 const patience = time.Minute
 
-// Run serves for as long as child runs, its shutdown included. Unless the proxy
-// could not start, the error is nil or an *ExitError.
+// Run serves for as long as child runs, its shutdown included, and under Wrap for as long as
+// anything that it has started. Unless the proxy could not start, the error is nil or an *ExitError.
 func Run(cfg *config.Config, child *exec.Cmd, log *slog.Logger) error {
 	return run(cfg, child, patience, log)
 }
 
 func run(cfg *config.Config, child *exec.Cmd, patience time.Duration, log *slog.Logger) error {
+	wrapper := findWrapper()
 	signals, stop := catchSignals()
 	defer stop()
 	options := server.Options{Profile: profile(child.Args), Log: log}
@@ -63,6 +64,8 @@ func run(cfg *config.Config, child *exec.Cmd, patience time.Duration, log *slog.
 		variables = append(variables, more...)
 	}
 	child.Env = slices.Concat(child.Environ(), inject.PastWebProxy(child.Environ()), variables)
+	family := newFamily(wrapper)
+	defer wrapper.say(saysEnded)
 	if err := child.Start(); err != nil {
 		return notStarted(err)
 	}
@@ -76,21 +79,27 @@ func run(cfg *config.Config, child *exec.Cmd, patience time.Duration, log *slog.
 		}
 	}
 	var gaveUp error
-	for overdue := time.After(patience); ; {
+	for overdue, abandoned := time.After(patience), family.abandoned(); ; {
 		select {
 		case sig := <-signals:
 			forward(sig, child.Process)
+		case <-abandoned: // the signal was meant for the command
+			_, abandoned = child.Process.Kill(), nil
+		case <-family.deaths:
+			reapOrphans(child.Process.Pid)
 		case cause := <-giveUp:
 			gaveUp = &ExitError{Code: codeGaveUp, err: errors.New(cause)}
 			endDriver(child.Process)
 		case <-overdue:
 			warnIfUnused("the command has not connected to the proxy: it is unguarded unless its settings use these addresses")
 		case err := <-ended:
+			outcome := cmp.Or(gaveUp, exited(child.ProcessState, err))
+			family.outlast(outcome, signals, giveUp, log)
 			warnIfUnused("the command ended and never connected to the proxy: check that its settings use these addresses")
 			for _, w := range s.Workloads() { // the admin routes end with the child
 				log.Info("summary", "workload", w.Name, "status", w)
 			}
-			return cmp.Or(gaveUp, exited(child.ProcessState, err))
+			return outcome
 		}
 	}
 }

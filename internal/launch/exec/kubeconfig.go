@@ -18,7 +18,7 @@ import (
 type kubeconfig struct {
 	user   *kube.User
 	secret string
-	dir    string
+	folder *os.File
 }
 
 // logIn loads the user's kubeconfig and runs its plugin, unless a signal comes first.
@@ -39,13 +39,13 @@ func logIn(path string, signals <-chan os.Signal) (*kubeconfig, error) {
 
 // write makes the file, which only this user can read, and returns the variables that name it.
 func (k *kubeconfig) write(at server.Endpoints) (variables []string, err error) {
-	if k.dir, err = os.MkdirTemp("", "rmproxy-"); err != nil {
+	if k.folder, err = makeFolder(); err != nil {
 		return nil, fmt.Errorf("writing the command's kubeconfig: %w", err)
 	}
 	// The context keeps its name, for a command that asks for it. Asking for another fails,
 	// which is better than reaching the wrong cluster.
 	const name = "rmproxy"
-	path := filepath.Join(k.dir, "kubeconfig")
+	path := filepath.Join(k.folder.Name(), kubeconfigName)
 	if err := clientcmd.WriteToFile(api.Config{
 		CurrentContext: k.user.Context,
 		Contexts:       map[string]*api.Context{k.user.Context: {Cluster: name, AuthInfo: name, Namespace: k.user.Namespace}},
@@ -55,7 +55,12 @@ func (k *kubeconfig) write(at server.Endpoints) (variables []string, err error) 
 		return nil, fmt.Errorf("writing the command's kubeconfig: %w", err)
 	}
 	// kubectl caches by address, and the next run on this port may be for another cluster.
-	return []string{"KUBECONFIG=" + path, "KUBECACHEDIR=" + filepath.Join(k.dir, "cache")}, nil
+	return []string{"KUBECONFIG=" + path, "KUBECACHEDIR=" + filepath.Join(k.folder.Name(), "cache")}, nil
 }
 
-func (k *kubeconfig) remove() { _ = os.RemoveAll(k.dir) }
+func (k *kubeconfig) remove() {
+	if k.folder != nil {
+		_ = os.RemoveAll(k.folder.Name())
+		_ = k.folder.Close()
+	}
+}

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package exec
+
+// adoptOrphans is possible only on Linux.
+func adoptOrphans() {}
