@@ -3,6 +3,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -30,6 +31,8 @@ type Options struct {
 	Metrics http.Handler
 	Health  func() admission.Health
 	Log     *slog.Logger
+	// Store returns once the core's present state would outlast a kill.
+	Store func(context.Context) error
 }
 
 type handler struct {
@@ -121,6 +124,12 @@ func (h *handler) act(w http.ResponseWriter, r *http.Request) {
 	}
 	h.Log.Info("operator's request", "action", action, "workload", name, "peer", r.RemoteAddr)
 	actions[action](workload)
+	if h.Store != nil {
+		if err := h.Store(r.Context()); err != nil {
+			http.Error(w, fmt.Sprintf("the %s is in force, but a restart may undo it: %v", action, err), http.StatusInternalServerError)
+			return
+		}
+	}
 	writeJSON(w, h.describe(workload.Status(), true))
 }
 

@@ -18,7 +18,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
 )
 
@@ -42,6 +41,7 @@ type Core struct {
 	creates   blame.Creates
 	sharing   atomic.Pointer[Fleet]
 	unsaved   chan struct{}
+	journal   Journal
 	outbox    outbox
 
 	mu        sync.Mutex
@@ -75,7 +75,7 @@ func (c *Core) Workload(name string, profile Profile) (*Workload, error) {
 			}
 		}
 		var err error
-		if w, err = newWorkload(c, name, profile, breaker.Snapshot{State: breaker.Closed}); err != nil {
+		if w, err = newWorkload(c, name, profile, newBreaker); err != nil {
 			return nil, err
 		}
 		c.addLocked(w)

@@ -228,6 +228,7 @@ func (s *Start) releaseLocked() {
 	}
 	s.admittedAt, s.parkedFor, s.demand.place = time.Now(), time.Since(parkedAt), nil
 	s.nameLocked()
+	s.noteLocked()
 	if s.applyLocked(Event{Phase: Accepted}); p.unseen {
 		s.applyLocked(Event{Phase: Unseen})
 	}

@@ -53,6 +53,14 @@ func (w *Workload) placeOf(r Request) blame.Place {
 	return blame.Place{Server: r.Server, Namespace: r.Namespace, Workload: w.name}
 }
 
+// Holds says that a create of the template would wait for more than a token, and not for dry runs.
+func (w *Workload) Holds(template string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	held := !w.breaker.Admits(template) && !w.breaker.StatusOf(template).AtCreate || w.roomUnderCapsLocked() <= 0
+	return held && !w.core.Observing()
+}
+
 // findWay looks for something better for a create that is held than to wait and be refused.
 // It reports whether it has found something new.
 func (d *Demand) findWay(ctx context.Context, r Request) bool {
@@ -94,11 +102,10 @@ func (d *Demand) keepLooking(ctx context.Context, r Request) *time.Timer {
 func (d *Demand) probeForFree(ctx context.Context, r Request) bool {
 	w := d.workload
 	status := w.breaker.StatusOf(d.template)
-	// A real probe that is about to go would come too soon after the dry run.
-	if r.DryRun == nil || status.State != breaker.Open || !status.AtCreate || status.RetryIn <= blame.DryRunPause {
+	if r.DryRun == nil || status.State != breaker.Open || !status.AtCreate {
 		return false
 	}
-	passed := w.core.creates.Try(w.placeOf(r), func() *blame.Cause { return r.DryRun(context.WithoutCancel(ctx)) })
+	passed := w.core.creates.Try(w.placeOf(r), status.RetryIn, func() *blame.Cause { return r.DryRun(context.WithoutCancel(ctx)) })
 	if passed {
 		w.breaker.Probe(d.template, "a dry run passed")
 	}

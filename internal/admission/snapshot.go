@@ -14,11 +14,15 @@ import (
 )
 
 // A Worker is how a front finds a start's worker again after a restart of the proxy.
-// Only that front reads Scope and ID.
+// Only that front reads the rest.
 type Worker struct {
 	Front string `json:"front"`
 	Scope string `json:"scope"`
+	// ID is "" for a worker that has been asked for, and may not exist. Clue then tells it
+	// from others, among those that appear later than After.
 	ID    string `json:"id"`
+	Clue  string `json:"clue,omitzero"`
+	After string `json:"after,omitzero"`
 }
 
 // A Snapshot is what a workload keeps across a restart. Its JSON form is part of the state file.
@@ -29,8 +33,10 @@ type Snapshot struct {
 	Refused   int              `json:"refused"`
 	Collapsed int              `json:"collapsed"`
 	Abandoned int              `json:"abandoned,omitzero"`
+	Notes     int              `json:"notes,omitzero"`
 	Breaker   breaker.Snapshot `json:"breaker"`
 	Starts    []StartSnapshot  `json:"starts,omitzero"`
+	Ended     []string         `json:"ended,omitzero"`
 }
 
 // A StartSnapshot is a start whose worker still exists.
@@ -47,10 +53,12 @@ type StartSnapshot struct {
 // A RestoredStart is for the front that named its worker, which must report on it again.
 type RestoredStart struct {
 	StartSnapshot
-	Start *Start
+	Start    *Start
+	Workload string
+	Profile  Profile
 }
 
-// SetWorker has the start kept in snapshots, until it is over.
+// SetWorker has the start kept in snapshots, until it is over or is given the zero Worker.
 func (s *Start) SetWorker(worker Worker) {
 	s.workload.mu.Lock()
 	defer s.workload.mu.Unlock()
@@ -60,7 +68,9 @@ func (s *Start) SetWorker(worker Worker) {
 
 // nameLocked leaves out a parked start, which its front finds again with no snapshot.
 func (s *Start) nameLocked() {
-	if s.worker != (Worker{}) && s.trial != nil && !s.over && s.overruled == "" {
+	if s.worker == (Worker{}) {
+		delete(s.workload.named, s)
+	} else if s.trial != nil && !s.over && s.overruled == "" {
 		s.workload.named[s] = true
 		s.workload.core.MarkUnsaved()
 	}
@@ -96,17 +106,24 @@ func (w *Workload) snapshot() Snapshot {
 	defer w.mu.Unlock()
 	snapshot := Snapshot{
 		Name: w.name, Profile: w.profile, Admitted: w.admitted, Refused: w.refused, Collapsed: w.collapsed,
-		Abandoned: w.abandoned, Breaker: w.breaker.Snapshot(),
+		Abandoned: w.abandoned, Notes: w.notes, Breaker: w.breaker.Snapshot(),
 	}
+	snapshot.Starts = slices.Grow(snapshot.Starts, len(w.named))
 	for s := range w.named {
-		carrier := propagation.MapCarrier{}
-		propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), s.parent), carrier)
-		snapshot.Starts = append(snapshot.Starts, StartSnapshot{
-			Worker: s.worker, Node: s.placement.Node, AdmittedAt: s.admittedAt, PlacedSince: s.placement.PlacedAt, RunningSince: s.runningSince,
-			Traceparent: carrier.Get("traceparent"), Trial: s.trial.Snapshot(),
-		})
+		snapshot.Starts = append(snapshot.Starts, s.snapshotLocked())
 	}
+	w.forgetEndedLocked(snapshot.Starts)
+	snapshot.Ended = w.endedLocked()
 	return snapshot
+}
+
+func (s *Start) snapshotLocked() StartSnapshot {
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), s.parent), carrier)
+	return StartSnapshot{
+		Worker: s.worker, Node: s.placement.Node, AdmittedAt: s.admittedAt, PlacedSince: s.placement.PlacedAt, RunningSince: s.runningSince,
+		Traceparent: carrier.Get("traceparent"), Trial: s.trial.Snapshot(),
+	}
 }
 
 // Restore fills a new core, and returns the starts by the front that named them. After
@@ -125,9 +142,12 @@ func (c *Core) Restore(snapshots []Snapshot) (map[string][]RestoredStart, error)
 	for i, w := range workloads {
 		c.addLocked(w)
 		w.admitted, w.refused, w.collapsed = snapshots[i].Admitted, snapshots[i].Refused, snapshots[i].Collapsed
-		w.abandoned = snapshots[i].Abandoned
+		w.abandoned, w.notes = snapshots[i].Abandoned, snapshots[i].Notes
+		for _, id := range snapshots[i].Ended {
+			w.ended = append(w.ended, endedWorker{id, time.Now()})
+		}
 		for _, saved := range snapshots[i].Starts {
-			starts[saved.Worker.Front] = append(starts[saved.Worker.Front], RestoredStart{saved, w.restoreStart(saved)})
+			starts[saved.Worker.Front] = append(starts[saved.Worker.Front], RestoredStart{saved, w.restoreStart(saved), w.name, w.profile})
 		}
 	}
 	return starts, nil
@@ -137,6 +157,8 @@ func (w *Workload) restoreStart(saved StartSnapshot) *Start {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	traced := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{"traceparent": saved.Traceparent})
+	exists := saved.Worker.ID != "" // or it must take no place from one that does
+	saved.Trial.Probe = saved.Trial.Probe && exists
 	s := w.Demand(saved.Trial.Variant).newStart(w.breaker.RestoreTrial(saved.Trial))
 	s.worker, s.admittedAt, s.runningSince, s.parent = saved.Worker, saved.AdmittedAt, saved.RunningSince, trace.SpanContextFromContext(traced)
 	if s.placement.Node, s.placement.PlacedAt = saved.Node, saved.PlacedSince; saved.Node != "" {
@@ -144,10 +166,10 @@ func (w *Workload) restoreStart(saved StartSnapshot) *Start {
 		w.nodes.See(saved.Node)
 	}
 	w.named[s] = true
-	if s.runningSince.IsZero() {
-		s.moveLocked(startingSlot)
-	} else {
+	if !s.runningSince.IsZero() {
 		s.moveLocked(runningSlot)
+	} else if exists {
+		s.moveLocked(startingSlot)
 	}
 	return s
 }

@@ -44,6 +44,7 @@ type Start struct {
 	parking           parking
 	admittedAt        time.Time
 	worker            Worker
+	awaitNote         func()
 	placement         blame.Worker
 	parent            trace.SpanContext
 	attributes        []attribute.KeyValue
@@ -57,6 +58,7 @@ type Start struct {
 	underReview, over bool
 	parkedFor         time.Duration
 	deadline          *time.Timer
+	retime            func()    // sets that anew, if it follows from the policy
 	queuedAt          time.Time // zero unless it waits for capacity
 	falteringSince    time.Time // zero unless its node is trying again
 	runningSince      time.Time // zero until it has run
@@ -209,6 +211,7 @@ func (s *Start) notRunLocked(e Event) {
 	default:
 		s.trial.Starting()
 		s.placement.PlacedAt = cmp.Or(s.placement.PlacedAt, time.Now())
+		s.retime = func() { s.notRunLocked(e) }
 		due := s.placement.PlacedAt.Add(timeout)
 		if e.Phase == Faltering {
 			if s.falteringSince = cmp.Or(faltering, time.Now()); s.falteringSince.Add(falterGrace).Before(due) {
@@ -237,6 +240,7 @@ func (w *Workload) giveUpGraceLocked(template string, retriesFor time.Duration) 
 func (s *Start) stickLocked(cause blame.Cause) {
 	s.cause = cause
 	delete(s.workload.faltering, s)
+	s.trial.Waive(cause.WastesNoStart())
 	s.trial.Stuck(cause.Text)
 	s.accuseInHindsightLocked(cause)
 }
@@ -248,6 +252,7 @@ func (s *Start) failLocked(cause blame.Cause, ran time.Duration) {
 		if s.cause = cause; excused || withdraws {
 			s.trial.Excuse()
 		}
+		s.trial.Waive(cause.WastesNoStart())
 		s.trial.Aborted(cause.Text, ran)
 	}
 	if s.workload.steering.Hindsight {
@@ -281,6 +286,7 @@ func (s *Start) endLocked(well bool) {
 
 // leaveLocked gives up all that a live worker has.
 func (s *Start) leaveLocked(well bool) {
+	s.noteEndLocked()
 	delete(s.workload.named, s)
 	delete(s.workload.turnover.unrefuted, s)
 	s.workload.nodes.Remove(&s.placement, well)
@@ -293,7 +299,7 @@ func (s *Start) enterLocked(to slot) {
 	if s.deadline != nil {
 		s.deadline.Stop()
 	}
-	s.deadline, s.falteringSince = nil, time.Time{}
+	s.deadline, s.retime, s.falteringSince = nil, nil, time.Time{}
 	delete(s.workload.faltering, s)
 	s.moveLocked(to)
 }

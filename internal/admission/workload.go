@@ -69,10 +69,11 @@ type Workload struct {
 	policy                       Policy
 	occupied                     [slots]int // starts in each slot
 	admitted, refused, collapsed int
-	abandoned                    int
+	abandoned, notes             int
 	demands                      map[*Demand]bool
 	lastNews                     time.Time       // of any start
 	named                        map[*Start]bool // starts that a front can find again after a restart
+	ended                        []endedWorker
 	faltering                    map[*Start]blame.Cause
 	firstTries                   map[string]*Start // by task
 	queueing                     queueing
@@ -87,6 +88,8 @@ type Workload struct {
 	share                        share
 	burst                        burst
 }
+
+var newBreaker = breaker.Snapshot{State: breaker.Closed}
 
 // newWorkload is called with the core's lock held.
 func newWorkload(core *Core, name string, profile Profile, saved breaker.Snapshot) (*Workload, error) {
@@ -185,7 +188,13 @@ func (w *Workload) Status() Status {
 
 func (w *Workload) setPolicy(policy Policy) error {
 	w.mu.Lock()
+	retimes := policy.StartTimeout != w.policy.StartTimeout
 	w.policy = policy
+	for s := range w.named {
+		if retimes && s.retime != nil {
+			s.retime()
+		}
+	}
 	w.mu.Unlock()
 	return errors.Join(w.breaker.Reconfigure(policy.Breaker), w.overruled.Reconfigure(withoutBudget(policy.Breaker)),
 		w.limiter.Reconfigure(policy.Limiter))

@@ -71,6 +71,8 @@ func FailedSend(server string, err error) admission.Event {
 	case errors.Is(err, context.Canceled): // its callers have left
 		return admission.Event{Phase: admission.Gone}
 	default:
-		return failure(admission.Failed, server+" cannot be reached", blame.Server)
+		event := failure(admission.Failed, server+" cannot be reached", blame.Server)
+		event.Cause.Unsent = true
+		return event
 	}
 }

@@ -29,7 +29,7 @@ func TestWhatAFailedSendMeans(t *testing.T) {
 	for err, want := range map[error]admission.Event{
 		notSent(context.Canceled): {Phase: admission.Gone},
 		notSent(context.DeadlineExceeded): {Phase: admission.Failed, Cause: blame.Cause{
-			Reason: "it cannot be reached", Text: "it cannot be reached: not sent: context deadline exceeded", Suspects: blame.Server, AtCreate: true,
+			Reason: "it cannot be reached", Text: "it cannot be reached: not sent: context deadline exceeded", Suspects: blame.Server, AtCreate: true, Unsent: true,
 		}},
 		context.Canceled: {Phase: admission.Unanswered, Cause: blame.Cause{
 			Reason: "it did not answer", Text: "it did not answer: context canceled", Suspects: blame.Template | blame.Namespace | blame.Server, AtCreate: true,

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
@@ -88,7 +89,11 @@ func Start(cfg *config.Config, options Options) (*Server, error) {
 	s.core.SetTracer(tracer)
 	s.core.SetObserving(cfg.Mode == config.Observe)
 	s.stopTracing, s.metrics = stopTracing, telemetry.NewMetrics(s.core, s.health)
-	s.state = state.Open(cfg.State.File, s.core, s.log)
+	var err error
+	if s.state, err = state.Open(cfg.State.File, s.core, s.log); err != nil {
+		stopTracing()
+		return nil, err
+	}
 	s.reloader = newReloader(cfg, s.apply, s.log)
 	s.serving, s.failed = errgroup.WithContext(context.Background())
 	if err := s.start(cfg, options); err != nil {
@@ -121,6 +126,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 	s.endpoints.Admin = "http://" + at.local().String()
 	handler, err := admin.New(admin.Options{
 		Core: s.core, TokenFile: cfg.Admin.TokenFile, TraceUI: cfg.Tracing.UIURL, Metrics: s.metrics, Health: s.health, Log: s.log,
+		Store: s.state.Flush,
 	})
 	if err != nil {
 		return err
@@ -206,6 +212,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	defer signal.Stop(reload)
+	limitMemory(memlimit.FromCgroup, options.Log)
 	s, err := Start(cfg, options)
 	if err != nil {
 		return err

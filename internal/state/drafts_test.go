@@ -19,7 +19,11 @@ func TestDraftsOfAKilledProxyAreRemoved(t *testing.T) {
 			t.Fatal(err)
 		}
 		draft.Close()
-		Open(filepath.Join(dir, "state.json"), admission.New(nil, log), log)
+		keeper, err := Open(filepath.Join(dir, "state.json"), admission.New(nil, log), log)
+		if err != nil {
+			t.Fatal(err)
+		}
+		keeper.Close()
 		if _, err := os.Stat(draft.Name()); (err == nil) != wantKept {
 			t.Errorf("%s: %v, want it kept: %t", draft.Name(), err, wantKept)
 		}

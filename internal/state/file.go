@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1" // encoding/json, with the option "embed"
 	"github.com/google/renameio/v2"
 
@@ -39,21 +41,33 @@ type File struct {
 // errDamaged is wrapped by the errors that are about a file's contents.
 var errDamaged = errors.New("not a state file of this release")
 
-// read returns an empty File if there is none.
-func read(path string) (File, error) {
-	// /dev/null would pass for a damaged file and be renamed, and a pipe would never open.
+// checkRegular keeps off /dev/null, which would pass for a damaged file and be renamed, and off a
+// pipe, which would never open.
+func checkRegular(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return File{}, fmt.Errorf("%s is not a regular file", path)
+		return fmt.Errorf("%s is not a regular file", path)
+	}
+	return nil
+}
+
+func readRegular(path string) ([]byte, error) {
+	if err := checkRegular(path); err != nil {
+		return nil, err
 	}
 	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, maxFileBytes))
+}
+
+// read returns an empty File if there is none.
+func read(path string) (File, error) {
+	data, err := readRegular(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return File{}, nil
 	}
-	if err != nil {
-		return File{}, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes))
 	if err != nil {
 		return File{}, err
 	}
@@ -70,14 +84,16 @@ func read(path string) (File, error) {
 // write replaces the file in one step, so that a crash leaves the old one or the new.
 func write(path string, file File) error {
 	file.Format, file.SavedAt = format, time.Now().UTC().Truncate(time.Millisecond)
-	data, err := jsonv1.Marshal(file)
+	draft, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o600), renameio.WithExistingPermissions(), renameio.WithTempDir(filepath.Dir(path)))
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	defer draft.Cleanup() //nolint:errcheck // the next start removes it
+	// An encoder writes as it goes, where Marshal would hold a large state several times over.
+	if err := jsonv2.MarshalEncode(jsontext.NewEncoder(draft, jsonv1.DefaultOptionsV1()), file); err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, append(data, '\n'), 0o600, renameio.WithTempDir(filepath.Dir(path)))
+	return draft.CloseAtomicallyReplace()
 }
 
 // removeDrafts removes the temporary files that a kill in mid-write has left. They are

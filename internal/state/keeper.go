@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,14 +42,20 @@ const (
 	minPause    = 100 * time.Millisecond
 	pauseFactor = 10
 	retryPause  = 5 * time.Second
+	// refreshEvery keeps a quiet watch's place in the file young enough for the server to replay from.
+	refreshEvery = 30 * time.Second
+	// flushWait ends before the status page gives a request up.
+	flushWait = 4 * time.Second
 )
 
 // A Keeper restores a core and its fronts from a file, and saves them as they change.
 // With no path it does nothing. No fault of the file's stops the proxy.
 type Keeper struct {
-	path string
-	core *admission.Core
-	log  *slog.Logger
+	path    string
+	core    *admission.Core
+	log     *slog.Logger
+	lock    lock
+	journal *journal
 
 	// Used only before Start.
 	file   File
@@ -56,28 +63,50 @@ type Keeper struct {
 	damage error // of the sections
 	// Fixed from Start on.
 	sections map[Order]map[string]Section
-	stop     func()
 
-	fault atomic.Pointer[string]
+	flushes chan chan error
+	closed  context.Context
+	close   context.CancelFunc
+	running sync.WaitGroup
+	fault   atomic.Pointer[string]
 }
 
 // Open restores a new core. Hand the keeper each front before it serves, and then call Start.
-func Open(path string, core *admission.Core, log *slog.Logger) *Keeper {
-	k := &Keeper{path: path, core: core, log: log.With("file", path), stop: func() {}}
+// It fails only if another proxy has the file.
+func Open(path string, core *admission.Core, log *slog.Logger) (*Keeper, error) {
+	k := &Keeper{path: path, core: core, log: log.With("file", path), lock: lock{statePath: path}, journal: newJournal(path), flushes: make(chan chan error)}
 	k.sections = map[Order]map[string]Section{BeforeCore: {}, AfterCore: {}}
 	k.fault.Store(new(""))
-	if path == "" {
-		return k
+	if path != "" {
+		if err := k.restore(); err != nil {
+			return nil, err
+		}
 	}
-	removeDrafts(path)
-	file, err := read(path)
+	if k.closed, k.close = context.WithCancel(context.Background()); k.path != "" {
+		core.SetJournal(k.journal.note)
+		k.running.Go(func() { k.journal.run(k.closed.Done()) })
+	}
+	return k, nil
+}
+
+func (k *Keeper) restore() error {
+	var file File
+	err := checkRegular(k.path)
 	if err == nil {
-		if k.starts, err = core.Restore(file.Workloads); err != nil {
+		if err := k.lock.await(); errors.Is(err, errInUse) { // the first save will tell of any other error
+			return err
+		}
+		removeDrafts(k.path)
+		file, err = read(k.path)
+	}
+	if err == nil {
+		if k.starts, err = k.core.Restore(admission.WithNotes(file.Workloads, k.journal.read())); err != nil {
 			err = fmt.Errorf("%w: %w", errDamaged, err)
 		}
 	}
 	switch {
 	case errors.Is(err, errDamaged):
+		k.journal.discard()
 		k.setAside(err, "starting afresh")
 	case err != nil:
 		k.path = "" // what cannot be read now may be whole, and must not be replaced
@@ -87,7 +116,7 @@ func Open(path string, core *admission.Core, log *slog.Logger) *Keeper {
 		k.file = file
 		k.log.Info("state restored", "workloads", len(file.Workloads), "saved_at", file.SavedAt)
 	}
-	return k
+	return nil
 }
 
 func (k *Keeper) setAside(cause error, outcome string) {
@@ -129,51 +158,89 @@ func (k *Keeper) Start() {
 	if k.path == "" {
 		return
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	k.stop = func() { cancel(); <-done }
 	k.core.MarkUnsaved() // so that a path that cannot be written shows at once
-	go func() {
-		defer close(done)
-		k.run(ctx)
-		k.save()
-	}()
+	k.running.Go(func() {
+		k.run()
+		_ = k.save() // it has been logged
+	})
 }
 
-// Close saves a last time. Call it when the fronts have stopped serving, before they are closed.
-func (k *Keeper) Close() { k.stop() }
+// Close saves a last time, and leaves the file to the next proxy. Call it when the fronts have
+// stopped serving, before they are closed.
+func (k *Keeper) Close() {
+	k.close()
+	k.running.Wait()
+	k.journal.close()
+	k.lock.release()
+}
 
 // Fault says why the state is not being saved, or is "".
 func (k *Keeper) Fault() string { return *k.fault.Load() }
 
-func (k *Keeper) run(ctx context.Context) {
-	for {
-		select {
-		case <-k.core.Unsaved():
-		case <-ctx.Done():
-			return
+// Flush returns once all that has happened so far is in the file, if one was asked for. Call it after Start.
+func (k *Keeper) Flush(ctx context.Context) error {
+	if k.path == "" {
+		if fault := k.Fault(); fault != "" {
+			return errors.New(fault)
 		}
-		began := time.Now()
-		saved := k.save()
-		pause := max(minPause, pauseFactor*time.Since(began))
-		if !saved {
-			pause = retryPause
-			k.core.MarkUnsaved()
-		}
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, flushWait)
+	defer cancel()
+	for flushes, saved := k.flushes, make(chan error, 1); ; {
 		select {
-		case <-time.After(min(pause, retryPause)):
+		case flushes <- saved:
+			flushes = nil
+		case err := <-saved:
+			return err
 		case <-ctx.Done():
-			return
+			return fmt.Errorf("%s was not written within %v", k.path, flushWait)
 		}
 	}
 }
 
-func (k *Keeper) save() bool {
-	file := File{Sections: map[string]json.RawMessage{}}
-	err := k.snapshot(BeforeCore, file.Sections)
-	file.Workloads = k.core.Snapshots()
-	if err = errors.Join(err, k.snapshot(AfterCore, file.Sections)); err == nil {
-		err = write(k.path, file)
+func (k *Keeper) run() {
+	unsaved, next := k.core.Unsaved(), time.NewTimer(refreshEvery)
+	for {
+		flushed := make(chan error, 1)
+		select {
+		case <-unsaved:
+		case flushed = <-k.flushes:
+		case <-next.C:
+			if unsaved == nil { // the pause is over
+				unsaved = k.core.Unsaved()
+				next.Reset(refreshEvery)
+				continue
+			}
+		case <-k.closed.Done():
+			return
+		}
+		began := time.Now()
+		err := k.save()
+		flushed <- err
+		pause := max(minPause, pauseFactor*time.Since(began))
+		if err != nil {
+			pause = retryPause
+			k.core.MarkUnsaved()
+		}
+		unsaved = nil
+		next.Reset(min(pause, retryPause))
+	}
+}
+
+func (k *Keeper) save() error {
+	err := k.lock.hold()
+	if err == nil {
+		k.journal.turn()
+		file := File{Sections: map[string]json.RawMessage{}}
+		err = k.snapshot(BeforeCore, file.Sections)
+		file.Workloads = k.core.Snapshots()
+		if err = errors.Join(err, k.snapshot(AfterCore, file.Sections)); err == nil {
+			err = write(k.path, file)
+		}
+	}
+	if err == nil {
+		k.journal.trim()
 	}
 	fault := ""
 	if err != nil {
@@ -185,7 +252,7 @@ func (k *Keeper) save() bool {
 	case before != "" && fault == "":
 		k.log.Info("state file written again")
 	}
-	return fault == ""
+	return err
 }
 
 func (k *Keeper) snapshot(order Order, into map[string]json.RawMessage) error {

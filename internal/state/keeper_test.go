@@ -37,21 +37,45 @@ type process struct {
 	proxy  *proxy.Proxy
 	log    bytes.Buffer
 	stop   func()
+	// midSave, if it has a function, runs that between the front's snapshot and the core's.
+	midSave chan func()
+}
+
+type slowSection struct {
+	Section
+
+	then chan func()
+}
+
+func (s slowSection) Snapshot() (json.RawMessage, error) {
+	saved, err := s.Section.Snapshot()
+	if len(s.then) > 0 {
+		(<-s.then)()
+	}
+	return saved, err
 }
 
 func start(t *testing.T, path string, upstream *memnet.Server) *process {
 	t.Helper()
-	cfg, _ := config.Parse("test.toml", []byte("breaker.budget = 20"))
-	p, quiet := &process{}, slog.New(slog.DiscardHandler)
+	return startWith(t, path, upstream, "breaker.budget = 20")
+}
+
+func startWith(t *testing.T, path string, upstream *memnet.Server, toml string) *process {
+	t.Helper()
+	cfg, _ := config.Parse("test.toml", []byte(toml))
+	p, quiet := &process{midSave: make(chan func(), 1)}, slog.New(slog.DiscardHandler)
 	p.core = admission.New(cfg.Policy, quiet)
-	p.keeper = Open(path, p.core, slog.New(slog.NewTextHandler(&p.log, nil)))
+	var err error
+	if p.keeper, err = Open(path, p.core, slog.New(slog.NewTextHandler(&p.log, nil))); err != nil {
+		t.Fatal(err)
+	}
 	front, err := kube.New(kube.Options{
 		Upstream: &rest.Config{Host: "http://api.invalid", Dial: upstream.Dial}, Core: p.core, WorkloadLabels: []string{"app"}, Log: quiet,
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	p.keeper.Keep(kube.Name, front, BeforeCore)
+	p.keeper.Keep(kube.Name, slowSection{front, p.midSave}, BeforeCore)
 	p.keeper.Keep(scheduler.Name, scheduler.New(scheduler.Options{Core: p.core, Log: quiet}), AfterCore)
 	p.proxy, _ = proxy.New(front.ProxyConfig())
 	p.keeper.Start()
@@ -64,10 +88,16 @@ func start(t *testing.T, path string, upstream *memnet.Server) *process {
 // kill ends the process with no last write.
 func (p *process) kill(t *testing.T) {
 	t.Helper()
-	saved, _ := os.ReadFile(p.keeper.path)
+	synctest.Wait()
+	saved := map[string][]byte{}
+	for _, path := range []string{p.keeper.path, p.keeper.journal.path} {
+		saved[path], _ = os.ReadFile(path)
+	}
 	p.stop()
-	if err := os.WriteFile(p.keeper.path, saved, 0o600); err != nil {
-		t.Fatal(err)
+	for path, text := range saved {
+		if err := os.WriteFile(path, text, 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 

@@ -197,7 +197,8 @@ func upgrade(t *testing.T, name string, apiServer http.Handler) *upgraded {
 	must(err)
 	quiet := slog.New(slog.DiscardHandler)
 	u.core = admission.New(cfg.Policy, quiet)
-	keeper := Open(u.path, u.core, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	keeper, err := Open(u.path, u.core, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	must(err)
 	must(os.Remove(u.path)) // so that what is there later has been written anew
 
 	upstream := memnet.Serve(t, apiServer)

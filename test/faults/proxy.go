@@ -127,8 +127,8 @@ func (p *Proxy) WantUnscathed() {
 	var files []os.DirEntry
 	if !await.Within(10*time.Second, func() bool {
 		files, _ = os.ReadDir(filepath.Dir(p.StateFile))
-		return len(files) == 1
+		return len(files) == 2
 	}) {
-		p.tb.Errorf("the state's directory holds %v, want one file", files)
+		p.tb.Errorf("the state's directory holds %v, want only that file and its lock", files)
 	}
 }

@@ -27,6 +27,11 @@ type Cause struct {
 	Suspects Scope
 	// AtCreate says that the request for the worker failed, so that a dry run would show it too.
 	AtCreate bool
+	// Unsent says that the request never reached the server, so that another try would cost it nothing.
+	Unsent bool
 	// Withdrawing says that the node has declared itself unfit, so that its scheduler will soon leave it alone.
 	Withdrawing bool
 }
+
+// WastesNoStart says that the server, or the way to it, may be why no worker was made.
+func (c Cause) WastesNoStart() bool { return c.AtCreate && c.Suspects&Server != 0 }

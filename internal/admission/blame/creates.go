@@ -12,6 +12,8 @@ const (
 	// DryRunPause is the least time from one try at a server that refuses to the next.
 	DryRunPause    = 1500 * time.Millisecond
 	maxDryRunPause = time.Minute
+	// redialPause is the same for a server that cannot be reached.
+	redialPause = 100 * time.Millisecond
 	// witnessFor is how long a refusal speaks against its namespace and its server.
 	witnessFor = time.Minute
 )
@@ -48,7 +50,7 @@ func (c *Creates) Refused(at Place, suspects Scope) {
 	c.accuseLocked(at, suspects)
 	r := c.turnsLocked(at)
 	if r.passed {
-		r.pause, r.passed = min(2*r.pause, maxDryRunPause), false
+		r.pause, r.passed = min(2*max(r.pause, DryRunPause), maxDryRunPause), false
 	}
 	r.open()
 }
@@ -78,11 +80,15 @@ func (c *Creates) AtFault(at Place) Scope {
 	}
 }
 
-// Try calls dryRun, if it is this caller's turn.
+// Try calls dryRun, if it is this caller's turn and the next real create is not due too soon after.
 // dryRun returns nil for a pass.
-func (c *Creates) Try(at Place, dryRun func() *Cause) (passed bool) {
+func (c *Creates) Try(at Place, createIn time.Duration, dryRun func() *Cause) (passed bool) {
 	c.mu.Lock()
 	r := c.turnsLocked(at)
+	if createIn <= min(r.pause, DryRunPause) {
+		c.mu.Unlock()
+		return false
+	}
 	done, err := r.circuit.Allow()
 	c.mu.Unlock()
 	if err != nil {
@@ -94,7 +100,9 @@ func (c *Creates) Try(at Place, dryRun func() *Cause) (passed bool) {
 	done(errStartFailed) // even after a pass: it takes a real create to end the pauses
 	if r.passed = cause == nil; cause != nil {
 		c.accuseLocked(at, cause.Suspects)
-		r.pause = DryRunPause // dry runs do show this fault
+		if r.pause = DryRunPause; cause.Unsent { // dry runs do show this fault
+			r.pause = redialPause
+		}
 		r.open()
 	}
 	return cause == nil

@@ -36,6 +36,7 @@ type create struct {
 	scope    podwatch.Scope
 	body     []byte
 	podName  string // "" if it has none that a pod can have
+	clue     string
 	template string
 	key      string        // "" if it cannot be a duplicate
 	keep     time.Duration // how long a lost answer, or the lack of one, is remembered
@@ -94,6 +95,7 @@ func (c *create) describe(pod *corev1.Pod) proxy.Create {
 		return front.NoWorkload(f.core, err, refusalAnswer)
 	}
 	c.workload, c.lot, c.scope, c.template, c.keep = workload, f.lotOf(pod), scope, templateOf(pod), workload.Policy().DedupeTTL
+	c.clue = podwatch.Clue(c.target.kind, pod.Name, pod.GenerateName)
 	c.traits, c.gateable = traits, sync.OnceValue(c.checkGateable)
 	if len(pod.Name) <= validation.DNS1123SubdomainMaxLength {
 		c.podName = pod.Name
@@ -147,6 +149,9 @@ func (c *create) admit(ctx context.Context) (*proxy.Answer, error) {
 		if c.target.kind == podwatch.Job {
 			c.workload.AwaitScouts(ctx)
 		}
+		if answer := c.conflict(ctx); answer != nil {
+			return answer, nil
+		}
 		var err error
 		if c.start, err = c.workload.Admit(ctx, request); err != nil {
 			return c.refuse(err)
@@ -154,6 +159,7 @@ func (c *create) admit(ctx context.Context) (*proxy.Answer, error) {
 		c.delayed = c.delayed || time.Since(began) >= leastDelay
 	}
 	c.watcher = c.front.watchers.Expect(ctx, c.scope)
+	c.start.Foresee(admission.Worker{Front: Name, Scope: c.watcher.Name, Clue: c.clue, After: c.watcher.Version()})
 	c.sentAt = time.Now()
 	return nil, nil
 }
@@ -176,6 +182,7 @@ func (c *create) settle(ctx context.Context, answer *proxy.Answer, err error) *p
 		}
 		if err != nil || pod.UID == "" {
 			// The caller asked for a form, such as a Table, that does not name the pod.
+			c.start.SetWorker(admission.Worker{})
 			if c.start.Report(admission.Event{Phase: admission.Unseen}); c.parked {
 				c.start.Report(admission.Event{Phase: admission.Gone})
 				c.lot.Recheck(c.scope.Namespace)
@@ -217,6 +224,7 @@ func (c *create) follow(pod *corev1.Pod, start *admission.Start, watcher *podwat
 		name, uid = semconv.K8SJobName(pod.Name), semconv.K8SJobUID(string(pod.UID))
 	}
 	start.TraceUnder(trace.SpanContextFromContext(c.request.Context()), semconv.K8SNamespaceName(c.scope.Namespace), name, uid)
+	start.SetWorker(workerOf(pod, watcher)) // before it can be released
 	if podwatch.Gated(pod) && c.lot.Owns(pod) {
 		c.mendMarks(pod)
 		c.front.keepParked(c.workload, c.template, pod, start)
@@ -235,8 +243,15 @@ func (f *Front) follow(workload, template string, pod *corev1.Pod, start *admiss
 		f.followJob(workload, template, pod, start, watcher)
 		return
 	}
-	start.SetWorker(admission.Worker{Front: Name, Scope: watcher.Name, ID: string(pod.UID)})
 	watcher.Follow(pod, start)
+}
+
+// workerOf says how a restart finds a stored pod, or the first pod of a stored Job.
+func workerOf(pod *corev1.Pod, watcher *podwatch.Watcher) admission.Worker {
+	if batch.IsStandIn(pod) {
+		return admission.Worker{Front: Name, Scope: watcher.Name, Clue: podwatch.Clue(podwatch.Job, pod.Name, "")}
+	}
+	return admission.Worker{Front: Name, Scope: watcher.Name, ID: string(pod.UID)}
 }
 
 // replayable lets a stored pod's answer be replayed for as long as the pod exists.

@@ -2,15 +2,21 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
 	"github.com/rmproxy/rmproxy/internal/front"
+	"github.com/rmproxy/rmproxy/proxy"
 )
 
-// dryRun makes the caller's own create, under its own credentials, and stores nothing.
-func (c *create) dryRun(ctx context.Context) *blame.Cause {
+// sendDry makes the caller's own create, under its own credentials, and stores nothing.
+func (c *create) sendDry(ctx context.Context) (*proxy.Answer, error) {
+	var connected atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	header := credentials(c.request.Header)
 	header["Content-Type"] = c.request.Header["Content-Type"]
 	query := c.request.URL.Query()
@@ -18,6 +24,15 @@ func (c *create) dryRun(ctx context.Context) *blame.Cause {
 	target := c.front.upstream.url.JoinPath(c.target.path()...)
 	target.RawQuery = query.Encode()
 	answer, err := c.front.upstream.askAt(ctx, c.request.Method, header, c.body, target)
+	if err != nil && !connected.Load() {
+		err = fmt.Errorf("%w: %w", proxy.ErrNotSent, err)
+	}
+	return answer, err
+}
+
+// dryRun returns nil if the create would be accepted.
+func (c *create) dryRun(ctx context.Context) *blame.Cause {
+	answer, err := c.sendDry(ctx)
 	var event admission.Event
 	switch {
 	case err != nil:

@@ -117,6 +117,7 @@ func (f *Front) adoptParked(ctx context.Context, pod *corev1.Pod, template strin
 	watcher := f.watchers.Expect(ctx, scope)
 	defer watcher.Expected()
 	start := workload.AdoptParked(admission.Request{Template: template, HidesTimeout: traits.HidesTimeout})
+	start.SetWorker(workerOf(pod, watcher))
 	f.orphans.Add(pod.UID, nil, workload.Policy().DedupeTTL)
 	f.keepParked(workload, template, pod, start)
 	f.follow(name, template, pod, start, watcher)

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"sync"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
@@ -55,6 +56,7 @@ type Front struct {
 	callers        *callers              // nil on loopback
 	unanswered     *cache.LRUExpireCache // of *unanswered, by the create's key
 	orphans        *cache.LRUExpireCache // the UIDs of parked pods that were found before any create claimed them
+	repeats        *rate.Limiter
 	log            *slog.Logger
 
 	ctx     context.Context // ends with Close
@@ -76,16 +78,17 @@ func New(options Options) (*Front, error) {
 		core:           options.Core,
 		workloadLabels: options.WorkloadLabels,
 		upstream:       upstream,
-		watchers:       podwatch.New(ctx, upstream.own, options.Log),
 		bypass:         bypass.New(options.Sidecar, upstream.own, options.Log),
 		events:         newEvents(upstream, options.Core, options.Log),
 		unanswered:     cache.NewLRUExpireCache(maxUnanswered),
 		orphans:        cache.NewLRUExpireCache(maxUnanswered),
+		repeats:        rate.NewLimiter(repeatsPerSecond, repeatBurst),
 		slots:          newSlots(options.Exposed),
 		log:            options.Log,
 		ctx:            ctx,
 		cancel:         cancel,
 	}
+	f.watchers = podwatch.New(ctx, upstream.own, f.startOfJobPod, options.Log)
 	f.steering = options.Steering
 	f.steering.Hindsight = true
 	f.lot = parking.New(ctx, parking.Options{Proxy: options.Name, Client: upstream.own, Adopt: f.adoptParked, Log: options.Log})

@@ -54,18 +54,21 @@ func (f *Front) followJob(name, template string, job *corev1.Pod, start *admissi
 	if start != nil && !podwatch.Gated(job) {
 		start.Report(admission.Event{Phase: admission.Accepted})
 	}
-	profile := manager.Of(job).Profile
-	watcher.FollowJob(job.UID, start, func(start *admission.Start, pod types.UID) *admission.Start {
-		if start == nil || start.Over() {
-			workload, err := f.core.Workload(name, profile)
-			if err != nil {
-				return nil
-			}
-			start = workload.Count(template)
+	watcher.FollowJob(job.UID, start, podwatch.Origin{Workload: name, Profile: manager.Of(job).Profile, Template: template})
+	f.core.MarkUnsaved()
+}
+
+// startOfJobPod implements podwatch.StartMaker.
+func (f *Front) startOfJobPod(origin podwatch.Origin, start *admission.Start, scope string, pod types.UID) *admission.Start {
+	if start == nil || start.Over() {
+		workload, err := f.core.Workload(origin.Workload, origin.Profile)
+		if err != nil {
+			return nil
 		}
-		start.SetWorker(admission.Worker{Front: Name, Scope: watcher.Name, ID: string(pod)})
-		return start
-	})
+		start = workload.Count(origin.Template)
+	}
+	start.SetWorker(admission.Worker{Front: Name, Scope: scope, ID: string(pod)})
+	return start
 }
 
 // decodeStored returns the pod in an answer, or the stand-in of its Job.

@@ -51,6 +51,11 @@ func (f *Front) Restore(section json.RawMessage, starts []admission.RestoredStar
 	if snapshot.ParkedJobs != nil {
 		f.jobLot.Restore(*snapshot.ParkedJobs)
 	}
-	f.watchers.Restore(snapshot.Watches, starts)
+	f.watchers.Restore(snapshot.Watches, starts, func(name string) []string {
+		if workload, ok := f.core.Find(name); ok {
+			return workload.Ended()
+		}
+		return nil
+	})
 	return nil
 }

@@ -63,6 +63,7 @@ func (c *create) endUnanswered() {
 
 // leaveUnanswered counts the failure, which the pod takes back if it turns up and runs.
 func (c *create) leaveUnanswered(u *unanswered, failure admission.Event) {
+	c.start.SetWorker(admission.Worker{}) // nothing would ever end it
 	c.start.Report(failure)
 	if c.key != "" {
 		c.front.unanswered.Add(c.key, u, c.keep)

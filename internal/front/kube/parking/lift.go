@@ -10,7 +10,6 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
@@ -21,7 +20,8 @@ const (
 	minLiftPause, maxLiftPause = 100 * time.Millisecond, 5 * time.Second
 	// steeredTries is how often a lift tries with a preference, which a webhook may not allow.
 	steeredTries = 3
-	listPageSize = 250
+	// listPageSize is small, since a page must be read within a minute, and each pod of it may need a patch.
+	listPageSize = 25
 )
 
 // lifts paces those of one namespace, so that a webhook which hangs there holds up no other.
@@ -68,6 +68,7 @@ func (l *Lot) lift(p *pod) {
 		defer l.mu.Unlock()
 		l.lifting, p.liftedAt = l.lifting-1, time.Now()
 	}()
+	p.Start.AwaitNote() // without its marks, only that leads a restart to the pod
 	for try, pause := 0, minLiftPause; ; try, pause = try+1, min(2*pause, maxLiftPause) {
 		err := l.tryLift(p, try)
 		if l.noteLift(p.namespace, try, err); err == nil || !l.rest(pause) || p.lifts.retries.Wait(l.ctx) != nil {
@@ -126,19 +127,10 @@ func eachParked(ctx context.Context, client podwatch.Client, namespace string, v
 }
 
 func each(ctx context.Context, client podwatch.Client, scope podwatch.Scope, match func(*corev1.Pod) bool, visit func(*corev1.Pod)) error {
-	options := metav1.ListOptions{Limit: listPageSize}
-	for {
-		page, err := client.List(ctx, scope, options)
-		if err != nil {
-			return err
+	_, err := client.Each(ctx, scope, listPageSize, func(pod *corev1.Pod) {
+		if match(pod) && pod.DeletionTimestamp == nil {
+			visit(pod)
 		}
-		for i := range page.Items {
-			if pod := &page.Items[i]; match(pod) && pod.DeletionTimestamp == nil {
-				visit(pod)
-			}
-		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			return nil
-		}
-	}
+	})
+	return err
 }

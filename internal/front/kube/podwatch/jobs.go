@@ -21,12 +21,19 @@ const (
 	maxJobs    = 50_000
 )
 
+// An Origin is what a Job's pods count toward. Its JSON form is part of the state file.
+type Origin struct {
+	Workload string            `json:"workload"`
+	Profile  admission.Profile `json:"profile"`
+	Template string            `json:"template"`
+}
+
 // A StartMaker returns the start of a Job's pod, or nil if it can have none. admitted is the Job's own, if no pod has had that.
-type StartMaker func(admitted *admission.Start, pod types.UID) *admission.Start
+type StartMaker func(origin Origin, admitted *admission.Start, scope string, pod types.UID) *admission.Start
 
 type followedJob struct {
 	admitted *admission.Start // until a pod takes it
-	startOf  StartMaker
+	origin   Origin
 	live     int       // pods
 	since    time.Time // of its release, or its last pod's end
 	begun    bool
@@ -34,7 +41,7 @@ type followedJob struct {
 
 // FollowJob follows the Job's pods from now on. admitted is nil for one that was not asked about.
 // The Job must have been expected since before it could have had a pod.
-func (l *ledger) FollowJob(uid types.UID, admitted *admission.Start, startOf StartMaker) {
+func (l *ledger) FollowJob(uid types.UID, admitted *admission.Start, origin Origin) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if former := l.jobs[uid]; former != nil { // a sweep and a create have both found it
@@ -42,7 +49,7 @@ func (l *ledger) FollowJob(uid types.UID, admitted *admission.Start, startOf Sta
 	} else if admitted == nil && len(l.jobs) >= maxJobs {
 		return
 	}
-	j := &followedJob{admitted: admitted, startOf: startOf, since: time.Now()}
+	j := &followedJob{admitted: admitted, origin: origin, since: time.Now()}
 	if l.jobs[uid] = j; l.blind {
 		j.report(admission.Unseen)
 	}
@@ -56,15 +63,14 @@ func (l *ledger) FollowJob(uid types.UID, admitted *admission.Start, startOf Sta
 
 // takeUpLocked follows a new pod of a Job, or returns nil. A later pod that is over may have been counted.
 func (l *ledger) takeUpLocked(j *followedJob, s sighting) *followed {
-	if j.begun && (s.over || s.event.Phase == admission.Gone) {
+	if j.begun && (s.over || s.event.Phase == admission.Gone) || l.foreseen.ended[s.uid] {
 		return nil
 	}
-	start := j.startOf(j.admitted, s.uid)
+	start := l.startOf(j.origin, j.admitted, s.uid)
 	if j.admitted, j.begun = nil, true; start == nil {
 		return nil
 	}
-	j.live++
-	l.pods[s.uid] = &followed{start: start, since: time.Now(), job: j}
+	l.pods[s.uid] = &followed{start: start, since: time.Now()}
 	return l.pods[s.uid]
 }
 

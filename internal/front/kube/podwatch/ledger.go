@@ -26,14 +26,15 @@ const (
 
 // A sighting is all that is kept of one state of a pod.
 type sighting struct {
-	uid   types.UID
-	job   types.UID // that made it, if one did
-	event admission.Event
-	over  bool
+	uid     types.UID
+	job     types.UID // that made it, if one did
+	version string
+	event   admission.Event
+	over    bool
 }
 
 func sight(pod *corev1.Pod, deleted, late bool) sighting {
-	s := sighting{uid: pod.UID, event: judgePod(pod, deleted, late), over: deleted || isOver(pod)}
+	s := sighting{uid: pod.UID, version: pod.ResourceVersion, event: judgePod(pod, deleted, late), over: deleted || isOver(pod)}
 	s.event.Node, s.event.Task = pod.Spec.NodeName, s.event.Phase > admission.Running && manager.IsTask(pod)
 	if owner := batch.Owner(pod); owner != nil {
 		s.job, s.event = owner.UID, withoutGrace(s.event)
@@ -45,16 +46,21 @@ type followed struct {
 	start   *admission.Start
 	since   time.Time
 	sighted time.Time // when the watch last told of it; zero if never
+	version string    // older news of it has been heard, or overtaken by a list
 	job     *followedJob
 }
 
 // A ledger matches the news of one watch to the starts that the proxy admitted.
 type ledger struct {
+	startOf func(origin Origin, admitted *admission.Start, pod types.UID) *admission.Start
+
 	mu        sync.Mutex
 	pods      map[types.UID]*followed
 	jobs      map[types.UID]*followedJob
 	expecting int        // creates under way
 	early     []sighting // of unknown pods, while expecting: news can outrun a create's answer
+	foreseen  foreseen
+	names     names
 	blind     bool
 	lastBusy  time.Time
 }
@@ -75,6 +81,10 @@ func (l *ledger) Follow(pod *corev1.Pod, start *admission.Start) {
 	first := sight(pod, false, true)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.foreseen.found[pod.UID] { // it repeats a create of the earlier process, whose start has taken the pod
+		start.Report(admission.Event{Phase: admission.Gone})
+		return
+	}
 	f := &followed{start: start, since: time.Now()}
 	if former := l.pods[pod.UID]; former != nil { // a sweep and a create have both found it
 		former.start.Report(admission.Event{Phase: admission.Gone})
@@ -88,6 +98,7 @@ func (l *ledger) Follow(pod *corev1.Pod, start *admission.Start) {
 		return s.uid == pod.UID
 	})
 	if f.sighted.IsZero() {
+		l.names.note(pod, true)
 		l.reportLocked(f, first)
 	}
 	if l.blind {
@@ -126,6 +137,27 @@ func (l *ledger) Record(kind watch.EventType, pod *corev1.Pod, late bool) {
 	s := sight(pod, kind == watch.Deleted, late)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if f := l.pods[s.uid]; f != nil && older(s.version, f.version) {
+		return
+	}
+	if kind == watch.Added {
+		l.findLocked(pod, func(admission.RestoredStart) bool { return true })
+	}
+	l.names.note(pod, kind != watch.Deleted)
+	l.recordLocked(s)
+}
+
+// recordListed is Record for a pod in a list. replays says that the watch will yet tell of any that is new.
+func (l *ledger) recordListed(pod *corev1.Pod, replays bool) {
+	s := sight(pod, false, true)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.findListedLocked(pod, replays)
+	l.names.note(pod, true)
+	l.recordLocked(s)
+}
+
+func (l *ledger) recordLocked(s sighting) {
 	if !l.deliverLocked(s) && l.expecting > 0 {
 		l.early = append(l.early[max(len(l.early)+1-maxEarlySightings, 0):], s)
 	}
@@ -137,8 +169,11 @@ func (l *ledger) deliverLocked(s sighting) bool {
 	if f == nil && j != nil {
 		f = l.takeUpLocked(j, s)
 	}
+	if f != nil && j != nil && f.job == nil {
+		f.job, j.live, j.begun = j, j.live+1, true
+	}
 	if f != nil {
-		f.sighted = time.Now()
+		f.sighted, f.version = time.Now(), s.version
 		l.reportLocked(f, s)
 	}
 	return f != nil || j != nil
@@ -154,17 +189,44 @@ func (l *ledger) reportLocked(f *followed, s sighting) {
 func (l *ledger) dropLocked(uid types.UID, f *followed) {
 	f.start.Report(admission.Event{Phase: admission.Gone})
 	delete(l.pods, uid)
+	l.noteEndedLocked(uid)
 	if l.lastBusy = time.Now(); f.job != nil {
 		f.job.live, f.job.since = f.job.live-1, l.lastBusy
 	}
 }
 
-// dropMissing ends the pods that a list begun at the given time should have shown.
-func (l *ledger) dropMissing(listBegan time.Time) {
+func (l *ledger) beginList() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.names.lists++
+	return time.Now()
+}
+
+// endList returns the pods that a list begun at the given time should have shown.
+func (l *ledger) endList(began time.Time) (missing []types.UID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.names.endList()
 	for uid, f := range l.pods {
-		if f.since.Before(listBegan) && f.sighted.Before(listBegan) {
+		if f.since.Before(began) && f.sighted.Before(began) {
+			missing = append(missing, uid)
+		}
+	}
+	return missing
+}
+
+// awaits says that a replay could yet tell of one of these pods, or of one that was foreseen.
+func (l *ledger) awaits(missing []types.UID) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.foreseen.starts) > 0 || slices.ContainsFunc(missing, func(uid types.UID) bool { return l.pods[uid] != nil })
+}
+
+func (l *ledger) drop(missing []types.UID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, uid := range missing {
+		if f := l.pods[uid]; f != nil {
 			l.dropLocked(uid, f)
 		}
 	}
@@ -212,7 +274,9 @@ func (l *ledger) setBlind(blind bool) bool {
 func (l *ledger) endIfIdle() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.reviewJobsLocked()
+	if l.reviewJobsLocked(); l.names.listed && !l.blind {
+		l.forgetForeseenLocked(time.Now().Add(-storedWithin))
+	}
 	quiet := time.Since(l.lastBusy)
 	idle := l.expecting == 0 && (len(l.pods)+len(l.jobs) == 0 && quiet >= linger || l.blind && quiet >= blindLinger)
 	if idle {
@@ -222,6 +286,7 @@ func (l *ledger) endIfIdle() bool {
 		for _, j := range l.jobs {
 			j.report(admission.Gone)
 		}
+		l.forgetForeseenLocked(time.Now())
 	}
 	return idle
 }

@@ -30,7 +30,7 @@ func TestWorkloadsPastTheLimitShareAWatch(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		watchers := New(t.Context(), client, slog.New(slog.DiscardHandler))
+		watchers := New(t.Context(), client, nil, slog.New(slog.DiscardHandler))
 		t.Cleanup(watchers.Wait)
 		for i := range maxNarrowWatches - 1 {
 			watchers.byScope[Scope{"jobs", fmt.Sprint("app=", i)}] = &Watcher{}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,8 +16,7 @@ import (
 
 const (
 	// A watch that outlasts its span by watchSlack is on a dead link: HTTP/1.1 has no pings to show that sooner.
-	watchSlack  = 5 * time.Second
-	catchUpSpan = time.Second
+	watchSlack = 5 * time.Second
 	// steadyAfter is how long a watch must last for the pauses to begin anew.
 	steadyAfter = 15 * time.Second
 	// maxForbiddenPause is long, as rights that are missing tend to stay so.
@@ -41,6 +41,8 @@ type Loop struct {
 	// NewsOnly is for one who needs fresh news, for which no list or replay makes up. A watch
 	// that is cut then resumes with no list, and one that fails right after a list is blindness.
 	NewsOnly bool
+	// Backlogs, which is needed unless NewsOnly is set, bounds the loops that replay at one time.
+	Backlogs *semaphore.Weighted
 
 	// List reads the present, and returns its version.
 	List func(context.Context) (version string, err error)
@@ -51,8 +53,11 @@ type Loop struct {
 	Blinded func(cause error)
 
 	version atomic.Pointer[string] // of the last news that has been seen; nil if there is none to resume from
-	synced  bool                   // the next watch may resume with no list
-	pause   time.Duration
+	// rewoundFrom is how far an earlier process had come. Until the first list, version may be older.
+	rewoundFrom atomic.Pointer[string]
+	synced      bool // the next watch may resume with no list
+	replays     bool // the server had what the last replay asked for
+	pause       time.Duration
 }
 
 // Step runs one watch, after a list if the last one did not end as it should.
@@ -65,7 +70,7 @@ func (l *Loop) Step(ctx context.Context) {
 			return
 		}
 	}
-	err := l.watch(ctx, l.Span, false)
+	err := l.watch(ctx, l.Span, nil)
 	l.synced = err == nil || l.NewsOnly && errors.Is(err, errWatchCut)
 	if time.Since(began) >= steadyAfter {
 		l.pause = 0
@@ -83,17 +88,18 @@ func (l *Loop) Step(ctx context.Context) {
 // sync replays what was missed, if the server still has it, and then lists.
 func (l *Loop) sync(ctx context.Context) error {
 	if l.resumeFrom() != "" && !l.NewsOnly {
-		_ = l.watch(ctx, catchUpSpan, true) // the list will show what is wrong
+		l.replay(ctx) // the list will show what is wrong
 	}
 	version, err := l.List(ctx)
 	if err == nil {
 		l.version.Store(&version)
+		l.rewoundFrom.Store(nil)
 	}
 	return err
 }
 
-// watch returns nil if the server ended it on time.
-func (l *Loop) watch(ctx context.Context, span time.Duration, catchingUp bool) error {
+// watch returns nil if the server ended it on time. replay is nil unless it is one.
+func (l *Loop) watch(ctx context.Context, span time.Duration, replay *replay) error {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, span+min(span, watchSlack))
 	defer cancel()
@@ -101,10 +107,12 @@ func (l *Loop) watch(ctx context.Context, span time.Duration, catchingUp bool) e
 		Watch: true, ResourceVersion: l.resumeFrom(), AllowWatchBookmarks: true, TimeoutSeconds: new(int64(span / time.Second)),
 	}).Watch(ctx)
 	if err == nil {
-		if !catchingUp {
+		if replay == nil {
 			l.Sighted()
+		} else {
+			replay.opened()
 		}
-		err = l.read(ctx, stream, catchingUp)
+		err = l.read(ctx, stream, replay)
 	}
 	// client-go makes most broken streams look like finished ones, so go by the time.
 	switch {
@@ -116,7 +124,7 @@ func (l *Loop) watch(ctx context.Context, span time.Duration, catchingUp bool) e
 	return err
 }
 
-func (l *Loop) read(ctx context.Context, stream watch.Interface, late bool) error {
+func (l *Loop) read(ctx context.Context, stream watch.Interface, replay *replay) error {
 	defer stream.Stop()
 	for event := range stream.ResultChan() {
 		pod, ok := event.Object.(*corev1.Pod)
@@ -124,17 +132,21 @@ func (l *Loop) read(ctx context.Context, stream watch.Interface, late bool) erro
 			return apierrors.FromObject(event.Object)
 		}
 		if event.Type != watch.Bookmark {
-			if err := l.See(ctx, event.Type, pod, late); err != nil {
+			if err := l.See(ctx, event.Type, pod, replay != nil); err != nil {
 				return err
 			}
 		}
-		l.version.Store(new(pod.ResourceVersion))
+		if l.version.Store(new(pod.ResourceVersion)); replay != nil {
+			replay.heard()
+		}
 	}
 	return nil
 }
 
-func (l *Loop) resumeFrom() string {
-	if version := l.version.Load(); version != nil {
+func (l *Loop) resumeFrom() string { return load(&l.version) }
+
+func load(stored *atomic.Pointer[string]) string {
+	if version := stored.Load(); version != nil {
 		return *version
 	}
 	return ""

@@ -4,10 +4,12 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/rmproxy/rmproxy/internal/admission"
 )
 
 const (
@@ -23,15 +25,19 @@ type Watcher struct {
 	// Name is its scope as text.
 	Name  string
 	loop  Loop
+	lists *semaphore.Weighted
 	begun context.Context // ends with the first list, or the wait for it
 	begin context.CancelFunc
 }
 
 func (ws *Watchers) newWatcher(scope Scope) *Watcher {
 	log := ws.log.With("namespace", scope.Namespace, "selector", scope.Selector)
-	w := &Watcher{Name: scope.String(), ledger: ledger{pods: map[types.UID]*followed{}, jobs: map[types.UID]*followedJob{}}}
+	w := &Watcher{Name: scope.String(), lists: ws.lists, ledger: ledger{pods: map[types.UID]*followed{}, jobs: map[types.UID]*followedJob{}}}
+	w.startOf = func(origin Origin, admitted *admission.Start, pod types.UID) *admission.Start {
+		return ws.startOf(origin, admitted, w.Name, pod)
+	}
 	w.loop = Loop{
-		Client: ws.client, Scope: scope, Span: watchSpan, MinPause: minPause, MaxPause: maxPause, List: w.list,
+		Client: ws.client, Scope: scope, Span: watchSpan, MinPause: minPause, MaxPause: maxPause, List: w.list, Backlogs: ws.backlogs,
 		See: func(_ context.Context, kind watch.EventType, pod *corev1.Pod, late bool) error {
 			w.Record(kind, pod, late)
 			return nil
@@ -53,6 +59,15 @@ func (ws *Watchers) newWatcher(scope Scope) *Watcher {
 // Scope may be wider than the one that was asked for.
 func (w *Watcher) Scope() Scope { return w.loop.Scope }
 
+// Version is that of the latest news, or "" if there has been none.
+func (w *Watcher) Version() string {
+	version := w.loop.resumeFrom()
+	if from := load(&w.loop.rewoundFrom); older(version, from) {
+		return from
+	}
+	return version
+}
+
 func (w *Watcher) step(ctx context.Context) {
 	began := time.Now()
 	if w.loop.Step(ctx); w.missesPod(began) {
@@ -61,20 +76,26 @@ func (w *Watcher) step(ctx context.Context) {
 }
 
 func (w *Watcher) list(ctx context.Context) (string, error) {
-	defer w.begin()
-	began := time.Now()
-	options := metav1.ListOptions{Limit: listPageSize}
-	for {
-		page, err := w.loop.Client.List(ctx, w.Scope(), options)
-		if err != nil {
-			return "", err
-		}
-		for i := range page.Items {
-			w.Record(watch.Added, &page.Items[i], true)
-		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			w.dropMissing(began)
-			return page.ResourceVersion, nil
+	began := w.beginList()
+	version, err := w.listInTurn(ctx)
+	if w.begin(); err != nil {
+		return "", err
+	}
+	// A pod may have failed and been deleted between the end of the replay and the list.
+	missing := w.endList(began)
+	for older(w.loop.resumeFrom(), version) && w.awaits(missing) && w.loop.replay(ctx) {
+		if older(version, w.loop.resumeFrom()) {
+			version = w.loop.resumeFrom()
 		}
 	}
+	w.drop(missing)
+	return version, nil
+}
+
+func (w *Watcher) listInTurn(ctx context.Context) (string, error) {
+	if err := w.loop.awaitTurn(ctx, w.lists); err != nil {
+		return "", err
+	}
+	defer w.lists.Release(1)
+	return w.loop.Client.Each(ctx, w.Scope(), listPageSize, func(pod *corev1.Pod) { w.recordListed(pod, w.loop.replays) })
 }

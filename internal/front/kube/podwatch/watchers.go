@@ -2,17 +2,12 @@
 package podwatch
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/rmproxy/rmproxy/internal/admission"
+	"golang.org/x/sync/semaphore"
 )
 
 // firstListWait is the most that a create waits for its watch to begin. Without the
@@ -22,20 +17,29 @@ const firstListWait = 250 * time.Millisecond
 // maxNarrowWatches is the number of watches past which new workloads share their namespace's.
 const maxNarrowWatches = 1000
 
+// So many watchers list, and replay, at one time. After a restart or a dropped link all want to.
+const maxLists, maxBacklogs = 8, 12
+
 // Watchers runs one watcher for each scope that has pods to follow.
 type Watchers struct {
 	client  Client
+	startOf StartMaker
 	log     *slog.Logger
 	ctx     context.Context
 	running sync.WaitGroup
+
+	lists, backlogs *semaphore.Weighted
 
 	mu      sync.Mutex
 	byScope map[Scope]*Watcher
 }
 
 // New returns watchers that run until ctx ends. It opens no connection.
-func New(ctx context.Context, client Client, log *slog.Logger) *Watchers {
-	return &Watchers{client: client, log: log, ctx: ctx, byScope: map[Scope]*Watcher{}}
+func New(ctx context.Context, client Client, startOf StartMaker, log *slog.Logger) *Watchers {
+	return &Watchers{
+		client: client, startOf: startOf, log: log, ctx: ctx, byScope: map[Scope]*Watcher{},
+		lists: semaphore.NewWeighted(maxLists), backlogs: semaphore.NewWeighted(maxBacklogs),
+	}
 }
 
 // Expect returns the scope's watcher, ready for a pod that is about to be created or
@@ -95,43 +99,3 @@ func (ws *Watchers) Health() (up, down int) {
 
 // Wait returns once the context has ended every watch.
 func (ws *Watchers) Wait() { ws.running.Wait() }
-
-// A Snapshot lets a watch replay what happened while the proxy was down, which shows even
-// the pods that failed and were deleted. Its JSON form is part of the state file.
-type Snapshot struct {
-	Scope           string `json:"scope"`
-	ResourceVersion string `json:"resource_version"`
-}
-
-// Snapshots says how far each watch has come.
-func (ws *Watchers) Snapshots() (all []Snapshot) {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	for scope, w := range ws.byScope {
-		all = append(all, Snapshot{scope.String(), w.loop.resumeFrom()})
-	}
-	slices.SortFunc(all, func(a, b Snapshot) int { return cmp.Compare(a.Scope, b.Scope) })
-	return all
-}
-
-// Restore follows the pods of an earlier process. Call it before any Expect.
-func (ws *Watchers) Restore(snapshots []Snapshot, starts []admission.RestoredStart) {
-	byScope := map[string]*Watcher{}
-	for _, saved := range starts {
-		if byScope[saved.Worker.Scope] == nil {
-			namespace, selector, _ := strings.Cut(saved.Worker.Scope, "/")
-			byScope[saved.Worker.Scope] = ws.newWatcher(Scope{namespace, selector})
-		}
-		byScope[saved.Worker.Scope].pods[types.UID(saved.Worker.ID)] = &followed{start: saved.Start}
-	}
-	for _, saved := range snapshots {
-		if w := byScope[saved.Scope]; w != nil {
-			w.loop.version.Store(&saved.ResourceVersion)
-		}
-	}
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	for _, w := range byScope {
-		ws.startLocked(w)
-	}
-}
