@@ -26,6 +26,9 @@ type Options struct {
 	Core *admission.Core
 	// TokenFile holds the token that gives a remote caller the rights of a local one.
 	TokenFile string
+	// SharedHost says that other users may be on loopback. They are refused all that tells of a
+	// workload, and with OwnMetrics the metrics too.
+	SharedHost, OwnMetrics bool
 	// TraceUI is the address of Jaeger's pages.
 	TraceUI string
 	Metrics http.Handler
@@ -47,6 +50,7 @@ func New(options Options) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
+	guard.sharedHost = options.SharedHost
 	if options.Health == nil {
 		options.Health = func() admission.Health { return admission.Health{} }
 	}
@@ -61,10 +65,10 @@ func New(options Options) (http.Handler, error) {
 	// A sidecar's readiness is its pod's, so neither depends on a breaker or the upstream.
 	get("/{probe:healthz|readyz}", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	if h.Metrics != nil {
-		get("/metrics", h.Metrics.ServeHTTP)
+		get("/metrics", h.metrics())
 	}
 	get("/", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, pageFiles, "page/index.html") })
-	get("/page/view", guard.identify(h.view))
+	get("/page/view", guard.identifyOr(h.view, h.lockedView))
 	get(`/page/{file:\w+\.\w+}`, http.FileServerFS(pageFiles).ServeHTTP)
 	get("/api/v1/workloads", guard.identify(h.list))
 	router.Handle("/api/v1/workloads/{name:(?s:.+)}/{action:reset|pause|resume}", guard.require(h.act)).Methods(http.MethodPost)
@@ -94,15 +98,13 @@ type Workloads struct {
 	Notices   []Notice               `json:"notices,omitempty"`
 }
 
-// ByUrgency orders states by how much they need an operator.
-func ByUrgency(a, b breaker.State) int {
-	rank := func(state breaker.State) int {
-		if state == breaker.Recovering {
-			state = breaker.Open // an outage goes to and fro between them, and should keep its place
-		}
-		return slices.Index([]breaker.State{breaker.Exhausted, breaker.Open, breaker.Paused, breaker.Closed}, state)
+// ByUrgency orders workloads by how much they need an operator, and then by name.
+func ByUrgency(a, b Workload) int {
+	rank := func(w Workload) int {
+		inOutage := w.State == breaker.Open || w.State == breaker.Recovering // it goes to and fro, and should keep its place
+		return slices.Index([]bool{w.State == breaker.Exhausted, inOutage, w.State == breaker.Paused, w.Held(), w.AtFault != "", true}, true)
 	}
-	return cmp.Compare(rank(a), rank(b))
+	return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name))
 }
 
 func (h *handler) list(w http.ResponseWriter, _ *http.Request, trusted bool) {
@@ -123,6 +125,9 @@ func (h *handler) act(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	h.Log.Info("operator's request", "action", action, "workload", name, "peer", r.RemoteAddr)
+	if action == "reset" && workload.Status().State == breaker.Paused {
+		h.history.ResetInPause(name)
+	}
 	actions[action](workload)
 	if h.Store != nil {
 		if err := h.Store(r.Context()); err != nil {

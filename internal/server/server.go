@@ -44,7 +44,11 @@ type Options struct {
 	PodNamespace, PodName string
 	// EndDriver is set if Spark's limit on failed executors was lifted, so that spark.give_up_after holds.
 	EndDriver EndDriver
-	Log       *slog.Logger
+	// RemoteOwner is set beside a YARN master.
+	RemoteOwner *RemoteOwner
+	// NotesIn is SharedMemory if another process may take over this one's YARN masters.
+	NotesIn string
+	Log     *slog.Logger
 }
 
 // Endpoints say where a process on this host reaches a server.
@@ -111,7 +115,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 			return err
 		}
 	}
-	if err := s.startScheduler(cfg.YARN, cmp.Or(options.Profile, admission.Generic)); err != nil {
+	if err := s.startScheduler(cfg.YARN, cmp.Or(options.Profile, admission.Generic), options.NotesIn); err != nil {
 		return err
 	}
 	if err := s.startREST(cfg.YARN.REST); err != nil {
@@ -124,7 +128,9 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 		return err
 	}
 	s.endpoints.Admin = "http://" + at.local().String()
+	sharedHost, ownMetrics := sharing(cfg, options)
 	handler, err := admin.New(admin.Options{
+		SharedHost: sharedHost, OwnMetrics: ownMetrics,
 		Core: s.core, TokenFile: cfg.Admin.TokenFile, TraceUI: cfg.Tracing.UIURL, Metrics: s.metrics, Health: s.health, Log: s.log,
 		Store: s.state.Flush,
 	})
@@ -136,6 +142,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 		s.kube.FindParked()
 	}
 	s.startDeadline(cfg.Spark.GiveUpAfter, options.EndDriver)
+	s.serveOwner(options.RemoteOwner, handler)
 	s.serveHTTP(at, nil, handler)
 	return nil
 }
@@ -171,7 +178,7 @@ func (s *Server) Endpoints() Endpoints { return s.endpoints }
 
 // Used reports whether any client has connected to a front.
 func (s *Server) Used() bool {
-	return slices.ContainsFunc(s.sockets, func(at *socket) bool { return at.name != adminName && at.used.Load() })
+	return slices.ContainsFunc(s.sockets, func(at *socket) bool { return at.name != adminName && at.name != ownerName && at.used.Load() })
 }
 
 // Workloads describes every workload.
@@ -213,6 +220,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	signal.Notify(reload, syscall.SIGHUP)
 	defer signal.Stop(reload)
 	limitMemory(memlimit.FromCgroup, options.Log)
+	options.NotesIn = SharedMemory
 	s, err := Start(cfg, options)
 	if err != nil {
 		return err

@@ -49,9 +49,9 @@ func TestTraceOfAFailedPod(t *testing.T) {
 	resender, resend := inNewTrace(r.podClient)
 	resender.mustCreate(t, "worker")
 
-	// The kubelet's message quotes the image, and so the variable's value.
+	// The kubelet's message quotes the image, and so its password.
 	pod := workerPod("secretive")
-	pod.Spec.Containers[0].Image = "worker:" + secret
+	pod.Spec.Containers[0].Image = "ann:" + secret + "@registry.example/worker"
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "DB_PASSWORD", Value: secret}}
 	creator, create := inNewTrace(r.podClient)
 	creator.create(t.Context(), pod).pod(t)
@@ -67,7 +67,7 @@ func TestTraceOfAFailedPod(t *testing.T) {
 	call := onlySpan(t, story, "POST", "http.response.status_code", "201", "span.kind", "client")
 	fate := onlySpan(t, story, "worker failed", "rmproxy.node", node, "k8s.pod.name", "secretive",
 		"error.type", "ImagePullBackOff", "error", "true")
-	if !strings.Contains(fate.Tags["rmproxy.cause"], "Back-off pulling image") {
+	if !strings.Contains(fate.Tags["rmproxy.cause"], "the registry is unavailable") {
 		t.Errorf("cause = %q", fate.Tags["rmproxy.cause"])
 	}
 	wantEndsInOrder(t, admit, call, root, fate)

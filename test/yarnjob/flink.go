@@ -63,14 +63,18 @@ func Flink(tb testing.TB, c *yarn.Cluster, setup Setup, job Squares) *Job {
 	name, _ := os.Hostname()
 	suite.WriteFile(tb, hosts, host+" localhost "+name+"\n")
 	opens := jvm.Opens("java.util", "java.nio", "sun.nio.ch")
-	suite.WriteFile(tb, filepath.Join(conf, "config.yaml"), fmt.Sprintf(flinkConfig, job.Workers, host, strings.Join(opens, " "), job.workerOption(), hosts))
+	config := fmt.Sprintf(flinkConfig, job.Workers, host, strings.Join(opens, " "), job.workerOption(), hosts)
+	if principal, keytab, ok := c.Login(); ok {
+		config += fmt.Sprintf("security.kerberos.login.principal: %s\nsecurity.kerberos.login.keytab: %s\n", principal, keytab)
+	}
+	suite.WriteFile(tb, filepath.Join(conf, "config.yaml"), config)
 	suite.WriteFile(tb, filepath.Join(conf, "log4j.properties"), flinkLogging)
 
 	action := "run"
 	if strings.HasPrefix(filepath.Base(jars[0]), "flink-dist-1.") {
 		action = "run-application"
 	}
-	return Job{cluster: c, masterLog: "jobmanager.err", output: "taskmanager.out"}.submit(tb, process.Spec{
+	return Job{cluster: c, masterLog: "jobmanager.err", output: "taskmanager.out"}.submit(tb, setup.wrap(tb, process.Spec{
 		Name: "flink-client",
 		Dir:  setup.Dir,
 		Env:  append(c.Env(), "FLINK_CONF_DIR="+conf, "FLINK_LIB_DIR="+lib),
@@ -80,7 +84,7 @@ func Flink(tb testing.TB, c *yarn.Cluster, setup Setup, job Squares) *Job {
 			[]string{"org.apache.flink.client.cli.CliFrontend", action, "-t", "yarn-application", "-c", "FlinkSquares"},
 			setup.Options, []string{jar, strconv.Itoa(job.N)},
 		),
-	})
+	}))
 }
 
 // linkJars fills dir with the files that match the patterns, and returns their new paths.

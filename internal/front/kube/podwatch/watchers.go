@@ -22,11 +22,12 @@ const maxLists, maxBacklogs = 8, 12
 
 // Watchers runs one watcher for each scope that has pods to follow.
 type Watchers struct {
-	client  Client
-	startOf StartMaker
-	log     *slog.Logger
-	ctx     context.Context
-	running sync.WaitGroup
+	client    Client
+	startOf   StartMaker
+	log       *slog.Logger
+	ctx       context.Context
+	running   sync.WaitGroup
+	inspector *inspector
 
 	lists, backlogs *semaphore.Weighted
 
@@ -36,10 +37,13 @@ type Watchers struct {
 
 // New returns watchers that run until ctx ends. It opens no connection.
 func New(ctx context.Context, client Client, startOf StartMaker, log *slog.Logger) *Watchers {
-	return &Watchers{
+	ws := &Watchers{
 		client: client, startOf: startOf, log: log, ctx: ctx, byScope: map[Scope]*Watcher{},
 		lists: semaphore.NewWeighted(maxLists), backlogs: semaphore.NewWeighted(maxBacklogs),
 	}
+	ws.inspector = ws.newInspector()
+	ws.running.Go(ws.keepInspecting)
+	return ws
 }
 
 // Expect returns the scope's watcher, ready for a pod that is about to be created or

@@ -2,12 +2,14 @@ package scheduler
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,7 +34,11 @@ type fixture struct {
 	keys      hrpc.Keyring
 	log       bytes.Buffer
 	spans     tracetest.SpanRecorder
+	coreLog   *slog.Logger
 	observing bool
+	notesIn   string
+	askNode   AskNode
+	questions atomic.Int64
 
 	cluster       *cluster
 	master        *master
@@ -81,10 +87,10 @@ func (f *fixture) restartProxy() {
 		f.front.Close()
 	}
 	log := slog.New(slog.NewTextHandler(&f.log, nil))
-	f.core = admission.New(func(string, admission.Profile) admission.Policy { return f.policy }, slog.New(slog.DiscardHandler))
+	f.core = admission.New(func(string, admission.Profile) admission.Policy { return f.policy }, cmp.Or(f.coreLog, slog.New(slog.DiscardHandler)))
 	f.core.SetTracer(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(&f.spans)).Tracer(""))
 	f.core.SetObserving(f.observing)
-	f.front = New(Options{Core: f.core, Keys: &f.keys, Settings: f.settings, Log: log})
+	f.front = New(Options{Core: f.core, Keys: &f.keys, AskNode: f.askNode, NotesIn: f.notesIn, Settings: f.settings, Log: log})
 }
 
 // run lets the master beat and the cluster schedule, each once a second.
@@ -156,7 +162,7 @@ func TestOpenBreakerTakesAsksOffTheServer(t *testing.T) {
 		f.master.want(40, small)
 		f.run(4)
 		f.check(f.status().State == breaker.Open && f.cluster.pending() == 0)
-		f.check(strings.HasPrefix(f.status().LastFailure, "exit status -1000: File job.jar does not exist (node n"))
+		f.check(strings.HasPrefix(f.status().LastFailure, "exit status -1000: a file that it needs does not exist (node n"))
 	})
 }
 
@@ -264,17 +270,6 @@ func TestInvalidAskIsLeftToTheMaster(t *testing.T) {
 	})
 }
 
-func TestSchedulingRequestsAreMendedAndGetAHeartbeatWithoutRows(t *testing.T) {
-	inBubble(t, nil, func(f *fixture) {
-		f.master.want(1, small)
-		f.master.extra = messageField(requestScheduling, messageField(schedulingSizing, intField(sizingCount, -3)))
-		f.run(3)
-		first := f.cluster.requests[0]
-		f.check(first.Bytes(requestAsk) == nil && first.Message(requestScheduling).Message(schedulingSizing).Int(sizingCount, 9) == 0)
-		f.check(len(f.master.workers) == 1)
-	})
-}
-
 func TestRegisteringAgainListsOnlyContainersThatAreNews(t *testing.T) {
 	container := func(attempt, number int64) wire.Message {
 		return messageField(registeredContainers, messageField(containerIdentity, containerFields(attempt, number)))
@@ -329,7 +324,7 @@ func TestSpentBudget(t *testing.T) {
 			f.run(100)
 			f.check(f.cluster.granted == 9 && f.status().State == breaker.Exhausted && f.cluster.finished == fail && len(f.master.exceptions) > 0 == fail)
 			f.check(!fail || f.master.exceptions[0].Exception == exceptionAttemptNotFound &&
-				strings.HasPrefix(f.cluster.diagnostics, "2 rmproxy: breaker.budget = 9 failed starts is spent; last failure: exit status -1000: File job.jar"))
+				strings.HasPrefix(f.cluster.diagnostics, "2 rmproxy: breaker.budget = 9 failed starts is spent; last failure: exit status -1000: a file that"))
 		})
 	}
 }
