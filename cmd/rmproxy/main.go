@@ -49,8 +49,9 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(runCommand(), execCommand(), checkCommand(), demoCommand(), versionCommand(), statusCommand(),
+	root.AddCommand(runCommand(), execCommand(), checkCommand(), demoCommand(), versionCommand(), statusOfCluster(statusCommand()),
 		injectCommand(), webhookCommand(), sidecarCommand(), gatewayCommand(), releaseCommand(),
+		submitCommand(), packCommand(), besideCommand(),
 		actionCommand("reset", "End a workload's cool-down and refill its budget"),
 		actionCommand("pause", "Admit none of a workload's starts until it is resumed"),
 		actionCommand("resume", "End a workload's pause"))

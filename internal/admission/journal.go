@@ -1,6 +1,12 @@
 package admission
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
+
+// A workload remembers so many workers that have ended, and for at least so long.
+const maxEnded, endedFor = 1000, time.Minute
 
 // A Note tells of a start whose worker is about to exist, or to be released. A snapshot
 // may come too late for it.
@@ -47,6 +53,42 @@ func (s *Start) noteLocked() {
 	if w := s.workload; w.core.journal != nil && w.named[s] {
 		w.notes++
 		s.awaitNote = w.core.journal(Note{Workload: w.name, Profile: w.profile, Number: w.notes, Start: s.snapshotLocked()})
+	}
+}
+
+// An endedWorker has been counted. After a restart its front may hear of it again, and must not
+// take it for one that was foreseen. Only the workload's lock keeps this in step with the counts.
+type endedWorker struct {
+	id string
+	at time.Time
+}
+
+func (s *Start) noteEndLocked() {
+	if w := s.workload; w.core.journal != nil && w.named[s] && s.worker.ID != "" {
+		w.ended = append(w.ended[max(len(w.ended)+1-maxEnded, 0):], endedWorker{s.worker.ID, time.Now()})
+	}
+}
+
+// Ended returns the IDs of the workers that have lately ended.
+func (w *Workload) Ended() []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.endedLocked()
+}
+
+func (w *Workload) endedLocked() (ids []string) {
+	for _, ended := range w.ended {
+		ids = append(ids, ended.id)
+	}
+	return ids
+}
+
+func (w *Workload) forgetEndedLocked(starts []StartSnapshot) {
+	if slices.ContainsFunc(starts, func(s StartSnapshot) bool { return s.Worker.ID == "" }) {
+		return
+	}
+	if w.ended = slices.DeleteFunc(w.ended, func(e endedWorker) bool { return time.Since(e.at) > endedFor }); len(w.ended) == 0 {
+		w.ended = nil
 	}
 }
 

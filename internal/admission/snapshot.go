@@ -36,6 +36,7 @@ type Snapshot struct {
 	Notes     int              `json:"notes,omitzero"`
 	Breaker   breaker.Snapshot `json:"breaker"`
 	Starts    []StartSnapshot  `json:"starts,omitzero"`
+	Ended     []string         `json:"ended,omitzero"`
 }
 
 // A StartSnapshot is a start whose worker still exists.
@@ -111,6 +112,8 @@ func (w *Workload) snapshot() Snapshot {
 	for s := range w.named {
 		snapshot.Starts = append(snapshot.Starts, s.snapshotLocked())
 	}
+	w.forgetEndedLocked(snapshot.Starts)
+	snapshot.Ended = w.endedLocked()
 	return snapshot
 }
 
@@ -140,6 +143,9 @@ func (c *Core) Restore(snapshots []Snapshot) (map[string][]RestoredStart, error)
 		c.addLocked(w)
 		w.admitted, w.refused, w.collapsed = snapshots[i].Admitted, snapshots[i].Refused, snapshots[i].Collapsed
 		w.abandoned, w.notes = snapshots[i].Abandoned, snapshots[i].Notes
+		for _, id := range snapshots[i].Ended {
+			w.ended = append(w.ended, endedWorker{id, time.Now()})
+		}
 		for _, saved := range snapshots[i].Starts {
 			starts[saved.Worker.Front] = append(starts[saved.Worker.Front], RestoredStart{saved, w.restoreStart(saved), w.name, w.profile})
 		}

@@ -222,7 +222,7 @@ func (s *Start) notRunLocked(e Event) {
 		}
 		s.expectLocked(due, func() {
 			text := strings.TrimSuffix(fmt.Sprintf("StartTimeout: not running after %v: %s", timeout, e.Cause.Text), ": ")
-			s.stickLocked(blame.Cause{Reason: "StartTimeout", Text: text, Suspects: blame.Template | blame.Node})
+			s.stickLocked(blame.Cause{Reason: "StartTimeout", Text: text, Detail: e.Cause.Detail, Hint: e.Cause.Hint, Suspects: blame.Template | blame.Node})
 		})
 	}
 }
@@ -253,7 +253,11 @@ func (s *Start) failLocked(cause blame.Cause, ran time.Duration) {
 			s.trial.Excuse()
 		}
 		s.trial.Waive(cause.WastesNoStart())
-		s.trial.Aborted(cause.Text, ran)
+		if cause.BeforeLaunch {
+			s.trial.Unlaunched(cause.Text)
+		} else {
+			s.trial.Aborted(cause.Text, ran)
+		}
 	}
 	if s.workload.steering.Hindsight {
 		judge(false)
@@ -286,6 +290,7 @@ func (s *Start) endLocked(well bool) {
 
 // leaveLocked gives up all that a live worker has.
 func (s *Start) leaveLocked(well bool) {
+	s.noteEndLocked()
 	delete(s.workload.named, s)
 	delete(s.workload.turnover.unrefuted, s)
 	s.workload.nodes.Remove(&s.placement, well)
@@ -330,10 +335,13 @@ func (s *Start) expectLocked(due time.Time, expire func()) {
 	s.deadline = timer
 }
 
-// oneLine makes another program's text fit a log line or a refusal.
+// oneLine makes a text fit a log line or a refusal.
 func oneLine(text string) string {
 	if text == "" {
 		return ""
 	}
-	return strings.Join(strings.Fields(fmt.Sprintf("%.*s", maxCauseRunes, text)), " ")
+	if cut := fmt.Sprintf("%.*s", maxCauseRunes, text); len(cut) < len(text) {
+		text = cut + " [...]"
+	}
+	return strings.Join(strings.Fields(text), " ")
 }

@@ -37,6 +37,22 @@ type process struct {
 	proxy  *proxy.Proxy
 	log    bytes.Buffer
 	stop   func()
+	// midSave, if it has a function, runs that between the front's snapshot and the core's.
+	midSave chan func()
+}
+
+type slowSection struct {
+	Section
+
+	then chan func()
+}
+
+func (s slowSection) Snapshot() (json.RawMessage, error) {
+	saved, err := s.Section.Snapshot()
+	if len(s.then) > 0 {
+		(<-s.then)()
+	}
+	return saved, err
 }
 
 func start(t *testing.T, path string, upstream *memnet.Server) *process {
@@ -47,7 +63,7 @@ func start(t *testing.T, path string, upstream *memnet.Server) *process {
 func startWith(t *testing.T, path string, upstream *memnet.Server, toml string) *process {
 	t.Helper()
 	cfg, _ := config.Parse("test.toml", []byte(toml))
-	p, quiet := &process{}, slog.New(slog.DiscardHandler)
+	p, quiet := &process{midSave: make(chan func(), 1)}, slog.New(slog.DiscardHandler)
 	p.core = admission.New(cfg.Policy, quiet)
 	var err error
 	if p.keeper, err = Open(path, p.core, slog.New(slog.NewTextHandler(&p.log, nil))); err != nil {
@@ -59,7 +75,7 @@ func startWith(t *testing.T, path string, upstream *memnet.Server, toml string) 
 	if err != nil {
 		t.Fatal(err)
 	}
-	p.keeper.Keep(kube.Name, front, BeforeCore)
+	p.keeper.Keep(kube.Name, slowSection{front, p.midSave}, BeforeCore)
 	p.keeper.Keep(scheduler.Name, scheduler.New(scheduler.Options{Core: p.core, Log: quiet}), AfterCore)
 	p.proxy, _ = proxy.New(front.ProxyConfig())
 	p.keeper.Start()

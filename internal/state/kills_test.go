@@ -32,15 +32,20 @@ type world struct {
 	path     string
 	cluster  *kubesim.Cluster
 	upstream *memnet.Server
-	// holding keeps back the answer to the next create, until it is closed.
-	holding chan chan struct{}
+	holding  chan hold
+}
+
+// A hold keeps back the answer to the next create, until end is closed.
+type hold struct {
+	end    chan struct{}
+	stores bool
 }
 
 func inWorld(t *testing.T, test func(*world)) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "state.json")
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, path: path, cluster: kubesim.New(), holding: make(chan chan struct{}, 1)}
+		w := &world{t: t, path: path, cluster: kubesim.New(), holding: make(chan hold, 1)}
 		w.upstream = memnet.Serve(t, w)
 		w.restart()
 		test(w)
@@ -61,8 +66,10 @@ func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(rw, `{"apiVersion":"batch/v1","kind":"Job","metadata":{"name":"j","uid":"j"}}`)
 	case len(w.holding) > 0:
 		held := <-w.holding
-		w.cluster.ServeHTTP(httptest.NewRecorder(), r)
-		<-held
+		if held.stores {
+			w.cluster.ServeHTTP(httptest.NewRecorder(), r)
+		}
+		<-held.end
 		rw.WriteHeader(http.StatusUnauthorized) // for a process that is dead, and must do no more
 	default:
 		w.cluster.ServeHTTP(rw, r)
@@ -94,7 +101,7 @@ func (w *world) postUnanswered(name string) (made string, end func()) {
 	for _, pod := range w.cluster.Pods() {
 		before[pod.Name] = true
 	}
-	w.holding <- held
+	w.holding <- hold{held, true}
 	go post(w.proxy, name)
 	synctest.Wait()
 	for _, pod := range w.cluster.Pods() {
@@ -165,6 +172,28 @@ func TestCreateThatMadeNoPodTakesNoneThatWasCountedOrIsNew(t *testing.T) {
 		w.cluster.Delete("jobs", "taken")
 		w.fail(post(w.proxy, "taken"), false)
 		w.want(2)
+	})
+}
+
+func TestPodThatEndsInMidSaveIsNotTakenByAnotherCreate(t *testing.T) {
+	inWorld(t, func(w *world) {
+		lost := hold{end: make(chan struct{})}
+		defer close(lost.end)
+		w.holding <- lost
+		go post(w.proxy, "w-")
+		synctest.Wait()
+		counted := post(w.proxy, "w-")
+		pass(time.Second)
+		w.midSave <- func() {
+			w.fail(counted, false)
+			time.Sleep(time.Millisecond)
+		}
+		if err := w.keeper.Flush(w.t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		w.kill(t)
+		w.restart()
+		w.want(1)
 	})
 }
 

@@ -19,7 +19,6 @@ const (
 	storedWithin = time.Minute
 	// clockSlack allows for a server's clock, which cuts a pod's age to seconds.
 	clockSlack = 2 * time.Second
-	maxEnded   = 1000
 )
 
 // Clue stands for what a create says of its pod's name, or of the name of that pod's Job.
@@ -45,14 +44,14 @@ type foreseen struct {
 	starts []admission.RestoredStart // oldest first
 	// found are the pods that they have taken.
 	found map[types.UID]bool
-	// ended are pods that have been counted while a create was under way, and which it must not take.
-	ended []types.UID
+	// ended are pods that have been counted, and which neither they nor a Job may take.
+	ended map[types.UID]bool
 }
 
 // findLocked follows an unknown pod, if it is one that was foreseen.
 func (l *ledger) findLocked(pod *corev1.Pod, fits func(admission.RestoredStart) bool) {
 	f := &l.foreseen
-	if len(f.starts) == 0 || l.pods[pod.UID] != nil || Gated(pod) || slices.Contains(f.ended, pod.UID) {
+	if len(f.starts) == 0 || l.pods[pod.UID] != nil || Gated(pod) || f.ended[pod.UID] {
 		return
 	}
 	job := batch.Owner(pod)
@@ -83,8 +82,8 @@ func (l *ledger) findListedLocked(pod *corev1.Pod, replays bool) {
 }
 
 func (l *ledger) noteEndedLocked(uid types.UID) {
-	if f := &l.foreseen; l.expecting > 0 || len(f.starts) > 0 {
-		f.ended = append(f.ended[max(len(f.ended)+1-maxEnded, 0):], uid)
+	if l.foreseen.ended != nil {
+		l.foreseen.ended[uid] = true
 	}
 }
 
@@ -95,8 +94,11 @@ func (l *ledger) forgetForeseenLocked(before time.Time) {
 		f.starts[0].Start.Report(admission.Event{Phase: admission.Gone})
 		f.starts = f.starts[1:]
 	}
+	if len(f.starts) == 0 && l.names.listed {
+		f.ended = nil
+	}
 	if len(f.starts) == 0 && l.expecting == 0 {
-		*f = foreseen{}
+		f.found = nil
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/admission/blame"
 	"github.com/rmproxy/rmproxy/internal/front/kube/batch"
 	"github.com/rmproxy/rmproxy/internal/front/kube/manager"
 )
@@ -31,11 +32,17 @@ type sighting struct {
 	version string
 	event   admission.Event
 	over    bool
+	stalls  bool
+	log     logSource
 }
 
 func sight(pod *corev1.Pod, deleted, late bool) sighting {
 	s := sighting{uid: pod.UID, version: pod.ResourceVersion, event: judgePod(pod, deleted, late), over: deleted || isOver(pod)}
 	s.event.Node, s.event.Task = pod.Spec.NodeName, s.event.Phase > admission.Running && manager.IsTask(pod)
+	if s.event.Cause.Reason != "" {
+		s.event.Cause.Image = failingImage(pod)
+	}
+	s.stalls, s.log = stalls(pod, s.event), logSourceOf(pod, s.event)
 	if owner := batch.Owner(pod); owner != nil {
 		s.job, s.event = owner.UID, withoutGrace(s.event)
 	}
@@ -48,11 +55,14 @@ type followed struct {
 	sighted time.Time // when the watch last told of it; zero if never
 	version string    // older news of it has been heard, or overtaken by a list
 	job     *followedJob
+	stall   *stall
+	pull    *blame.Cause // its last ErrImagePull
 }
 
 // A ledger matches the news of one watch to the starts that the proxy admitted.
 type ledger struct {
-	startOf func(origin Origin, admitted *admission.Start, pod types.UID) *admission.Start
+	startOf   func(origin Origin, admitted *admission.Start, pod types.UID) *admission.Start
+	inspector *inspector
 
 	mu        sync.Mutex
 	pods      map[types.UID]*followed
@@ -72,7 +82,6 @@ func (l *ledger) Expected() {
 	l.lastBusy = time.Now()
 	if l.expecting--; l.expecting == 0 {
 		l.early = nil
-		l.forgetForeseenLocked(time.Time{})
 	}
 }
 
@@ -181,7 +190,9 @@ func (l *ledger) deliverLocked(s sighting) bool {
 }
 
 func (l *ledger) reportLocked(f *followed, s sighting) {
-	f.start.Report(s.event)
+	if f.start.Report(f.withStall(f.withPullError(s))); s.log != (logSource{}) {
+		l.inspector.fetchLog(f.start, s.log)
+	}
 	if s.over || s.event.Phase == admission.Gone {
 		l.dropLocked(s.uid, f)
 	}

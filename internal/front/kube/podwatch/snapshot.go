@@ -14,11 +14,9 @@ import (
 // A Snapshot lets a watch replay what happened while the proxy was down, which shows even
 // the pods that failed and were deleted. Its JSON form is part of the state file.
 type Snapshot struct {
-	Scope           string `json:"scope"`
-	ResourceVersion string `json:"resource_version"`
-	// Ended are pods that no create which is under way has made.
-	Ended []types.UID               `json:"ended,omitempty"`
-	Jobs  map[types.UID]JobSnapshot `json:"jobs,omitempty"`
+	Scope           string                    `json:"scope"`
+	ResourceVersion string                    `json:"resource_version"`
+	Jobs            map[types.UID]JobSnapshot `json:"jobs,omitempty"`
 }
 
 // A JobSnapshot is a Job that may have more pods.
@@ -35,7 +33,6 @@ func (ws *Watchers) Snapshots() (all []Snapshot) {
 	for _, w := range ws.byScope {
 		snapshot := Snapshot{Scope: w.Name, ResourceVersion: w.Version(), Jobs: map[types.UID]JobSnapshot{}}
 		w.mu.Lock()
-		snapshot.Ended = slices.Clone(w.foreseen.ended)
 		for uid, j := range w.jobs {
 			snapshot.Jobs[uid] = JobSnapshot{j.origin, j.begun}
 		}
@@ -46,14 +43,15 @@ func (ws *Watchers) Snapshots() (all []Snapshot) {
 	return all
 }
 
-// Restore follows the pods of an earlier process. Call it before any Expect.
-func (ws *Watchers) Restore(snapshots []Snapshot, starts []admission.RestoredStart) {
+// Restore follows the pods of an earlier process. Call it before any Expect. endedIn returns
+// the pods that a workload has lately counted.
+func (ws *Watchers) Restore(snapshots []Snapshot, starts []admission.RestoredStart, endedIn func(workload string) []string) {
 	byScope := map[string]*Watcher{}
 	watcherOf := func(scope string) *Watcher {
 		if byScope[scope] == nil {
 			namespace, selector, _ := strings.Cut(scope, "/")
 			byScope[scope] = ws.newWatcher(Scope{namespace, selector})
-			byScope[scope].lastBusy, byScope[scope].foreseen.found = time.Now(), map[types.UID]bool{}
+			byScope[scope].lastBusy = time.Now()
 		}
 		return byScope[scope]
 	}
@@ -61,7 +59,6 @@ func (ws *Watchers) Restore(snapshots []Snapshot, starts []admission.RestoredSta
 		w := watcherOf(saved.Scope)
 		w.loop.version.Store(&saved.ResourceVersion)
 		w.loop.rewoundFrom.Store(&saved.ResourceVersion)
-		w.foreseen.ended = saved.Ended
 		for uid, j := range saved.Jobs {
 			w.jobs[uid] = &followedJob{origin: j.Origin, begun: j.Begun, since: time.Now()}
 		}
@@ -73,8 +70,25 @@ func (ws *Watchers) Restore(snapshots []Snapshot, starts []admission.RestoredSta
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for _, w := range byScope {
+		w.recallEnded(endedIn)
 		if ws.startLocked(w); w.Version() != "" {
 			w.begin() // its replay will miss no pod
+		}
+	}
+}
+
+func (w *Watcher) recallEnded(endedIn func(workload string) []string) {
+	workloads := map[string]bool{}
+	for _, saved := range w.foreseen.starts {
+		workloads[saved.Workload] = true
+	}
+	for _, j := range w.jobs {
+		workloads[j.origin.Workload] = true
+	}
+	w.foreseen.found, w.foreseen.ended = map[types.UID]bool{}, map[types.UID]bool{}
+	for workload := range workloads {
+		for _, uid := range endedIn(workload) {
+			w.foreseen.ended[types.UID(uid)] = true
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/front/kube/explain"
 )
 
 const (
@@ -36,6 +37,7 @@ func (ws *Watchers) newWatcher(scope Scope) *Watcher {
 	w.startOf = func(origin Origin, admitted *admission.Start, pod types.UID) *admission.Start {
 		return ws.startOf(origin, admitted, w.Name, pod)
 	}
+	w.inspector = ws.inspector
 	w.loop = Loop{
 		Client: ws.client, Scope: scope, Span: watchSpan, MinPause: minPause, MaxPause: maxPause, List: w.list, Backlogs: ws.backlogs,
 		See: func(_ context.Context, kind watch.EventType, pod *corev1.Pod, late bool) error {
@@ -49,7 +51,7 @@ func (ws *Watchers) newWatcher(scope Scope) *Watcher {
 		},
 		Blinded: func(cause error) {
 			if w.setBlind(true) {
-				log.Warn("pod watch is down: creates go on, but pods that fail are not seen and the caps are lifted", "cause", cause.Error())
+				log.Warn("pod watch is down: creates go on, but pods that fail are not seen and the caps are lifted", "cause", explain.Error(cause))
 			}
 		},
 	}
