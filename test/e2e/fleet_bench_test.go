@@ -80,7 +80,8 @@ func reportFallbacks(b *testing.B, proxies []simulatedProxy) {
 }
 
 // BenchmarkFleetRecovery fails the workers of 500 jobs, ends the fault for all at once, and
-// counts the creates that follow. The settings are the defaults. Run it with -benchtime 1x.
+// counts the creates that follow. The settings are the defaults, but for a fallback_rate of
+// rate / jobs. Run it with -benchtime 1x.
 func BenchmarkFleetRecovery(b *testing.B) {
 	b.Run("without", func(b *testing.B) {
 		for b.Loop() {
@@ -90,7 +91,7 @@ func BenchmarkFleetRecovery(b *testing.B) {
 	b.Run("with", func(b *testing.B) {
 		store := valkey.Start(b, valkey.Options{})
 		for b.Loop() {
-			proxies := simulateProxies(b, fmt.Sprintf("fleet = {url = %q}", store.URL()))
+			proxies := simulateProxies(b, fmt.Sprintf("fleet = {url = %q, fallback_rate = 0.2}", store.URL()))
 			before := store.Usage(b)
 			creates := recoverJobs(b, proxies)
 			after := store.Usage(b)
