@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	maxPodsInABanner = 5
+	maxPodsInABanner = 3
 	// pastTimeout leaves time to answer the page without a workload's past.
 	pastTimeout = 2 * time.Second
 )

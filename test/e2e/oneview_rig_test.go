@@ -125,6 +125,11 @@ func createManager(t *testing.T, ns *cluster.Namespace, name string, edits ...fu
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(func() { // or every later -A would find it
+		if err := ns.Pods().Delete(context.WithoutCancel(t.Context()), name, *metav1.NewDeleteOptions(0)); err != nil {
+			t.Error(err)
+		}
+	})
 	return created
 }
 
