@@ -20,6 +20,8 @@ func TestCauseTextsAndReasonLabels(t *testing.T) {
 		{-1000, "[2026-01-01 00:00:00.000]File file:/tmp/a.jar does not exist\nat", "exit status -1000", "exit status -1000: the file a.jar does not exist"},
 		{-1000, "File does not exist: hdfs://nn:8020/u/.staging/a.jar\nat", "exit status -1000", "exit status -1000: the file a.jar does not exist"},
 		{-1000, "File s3a://KEY:1/b@bucket/a.jar does not exist", "exit status -1000", "exit status -1000: a file that it needs does not exist"},
+		{-1000, "at x.y(Z.java:1)\nCaused by: java.io.IOException: No space left on device", "exit status -1000", "exit status -1000: the node's disks are full or bad"},
+		{1, "Last 4096 bytes of stderr :\nWARN timeout: Permission denied", "exit status 1", "exit status 1"},
 		{137, "", "exit status 137", "exit status 137"},
 		{
 			-104, "is running 9B beyond the 'PHYSICAL' memory limit. Current usage: 2.1 GB of 2 GB physical memory used",
