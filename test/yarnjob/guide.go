@@ -27,6 +27,8 @@ const guideJavaHome = "/usr/lib/jvm/java-17"
 type Setup struct {
 	Dir     string
 	Options []string
+
+	user *User // who puts `rmproxy submit` before the line, if anyone does
 }
 
 // Direct is the setup of a job without the proxy.

@@ -14,12 +14,12 @@ import (
 // WordCount runs Hadoop's own example, from one directory into another.
 func WordCount(tb testing.TB, c *yarn.Cluster, setup Setup, input, output string) *Job {
 	tb.Helper()
-	return Job{cluster: c, masterLog: "stderr", output: "stdout"}.submit(tb, process.Spec{
+	return Job{cluster: c, masterLog: "stderr", output: "stdout"}.submit(tb, setup.wrap(tb, process.Spec{
 		Name: "mapreduce-client",
 		Dir:  setup.Dir,
 		Env:  c.Env(),
 		Args: slices.Concat(c.Java(setup.Dir), []string{"org.apache.hadoop.examples.WordCount"}, setup.Options, []string{input, output}),
-	})
+	}))
 }
 
 // noHistory keeps a client from looking for a history server, of which there is none.
@@ -29,14 +29,14 @@ const noHistory = "-Dmapreduce.jobhistory.address="
 // no reduce, since under Kerberos the shuffle needs Hadoop's native library.
 func Sleep(tb testing.TB, c *yarn.Cluster, setup Setup, maps int, each time.Duration) *Job {
 	tb.Helper()
-	return Job{cluster: c, masterLog: "syslog", output: "stdout"}.submit(tb, process.Spec{
+	return Job{cluster: c, masterLog: "syslog", output: "stdout"}.submit(tb, setup.wrap(tb, process.Spec{
 		Name: "mapreduce-client",
 		Dir:  setup.Dir,
 		Env:  c.Env(),
 		Args: slices.Concat(c.Java(setup.Dir),
 			[]string{"org.apache.hadoop.mapreduce.SleepJob", noHistory, "-Dmapreduce.job.running.map.limit=1", "-Dmapreduce.map.speculative=false"},
 			setup.Options, []string{"-m", strconv.Itoa(maps), "-r", "0", "-mt", strconv.FormatInt(each.Milliseconds(), 10)}),
-	})
+	}))
 }
 
 // Status returns what a new `mapred job -status` prints, and fails the test if that fails.
