@@ -40,8 +40,12 @@ func TestYARNSubmitFlinkAndSpark(t *testing.T) {
 	ask(t, user, "is closed", "resume", spark.ID)
 	for name, job := range map[string]*yarnjob.Job{"Spark": spark, "Flink": flink} {
 		summary := wantJobToSucceed(t, c, job)
-		if !strings.Contains(job.Output(t), squares.Result()) || summary.Started == 0 {
-			t.Errorf("%s did not print %s through a worker that the proxy saw: %+v", name, squares.Result(), summary)
+		if !strings.Contains(job.Output(t), squares.Result()) {
+			t.Errorf("%s did not print %s", name, squares.Result())
+		}
+		// The job may end before a heartbeat has shown its last worker to have started.
+		if summary.Admitted <= summary.Failed {
+			t.Errorf("the proxy has admitted no worker of %s's that did not fail: %+v", name, summary)
 		}
 		ours, launched := job.Receivers(t, "rmproxy.tgz")
 		if users, _ := job.Receivers(t, filepath.Base(own)); ours != 1 || users != launched || launched < 2 {
@@ -98,7 +102,7 @@ func TestYARNSubmitMapReduceAndTez(t *testing.T) {
 	}
 
 	summary := wantJobToSucceed(t, c, mapReduce)
-	if words, err := os.ReadFile(filepath.Join(output, "part-m-00000")); string(words) != "ask\t1\ngrant\t1\n" || summary.Started == 0 {
+	if words, err := os.ReadFile(filepath.Join(output, "part-m-00000")); string(words) != "ask\t1\ngrant\t1\n" || summary.Admitted <= summary.Failed {
 		t.Errorf("the map wrote %q (%v), and the proxy counted %+v", words, err, summary)
 	}
 	if users, launched := mapReduce.Receivers(t, filepath.Base(own)); users != launched || launched < 2 {
