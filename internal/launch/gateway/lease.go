@@ -115,15 +115,17 @@ func (l *lease) create(ctx context.Context, first *coordinationv1.Lease) error {
 func (l *lease) acquire(ctx context.Context) (acquired, resumed bool) {
 	var version string
 	var since time.Time // on this pod's own clock
-	for {
+	for resumed = true; ; {
 		stored, err := l.read(ctx)
 		if err == nil {
+			// Its name may also be there from a write whose answer was lost, after another pod's turn.
+			resumed = resumed && holderOf(stored).pod == l.self.pod
 			if stored.ResourceVersion != version {
 				version, since = stored.ResourceVersion, time.Now()
 			}
 			if holder := holderOf(stored).pod; holder == "" || holder == l.self.pod || time.Since(since) > leaseTime {
 				if err = l.write(ctx, stored, l.self); err == nil {
-					return true, holder == l.self.pod
+					return true, resumed
 				}
 			}
 		}
