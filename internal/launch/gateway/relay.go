@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +25,8 @@ const (
 	// patience ends, with one more dial, before the 10 s after which Flink and Spark give a create up.
 	patience, dialTimeout = 7 * time.Second, 2 * time.Second
 	redialPause           = 50 * time.Millisecond
+	// glance is all that a create waits for a holder that has been given up.
+	glance = 100 * time.Millisecond
 	// finishTimeout outlasts the API server's answer to a create.
 	finishTimeout = 40 * time.Second
 )
@@ -36,8 +39,16 @@ type relay struct {
 	log              *slog.Logger
 	warning          rate.Sometimes
 	creates          atomic.Int64 // under way
-	// gaveUpOn is the holder for which a create has waited in vain. The next ones try it once.
-	gaveUpOn atomic.Pointer[peer]
+	gaveUpOn         atomic.Pointer[silence]
+}
+
+// A silence is that of a holder for which a create has waited in vain.
+type silence struct {
+	holder peer
+	cause  error
+
+	mu     sync.Mutex
+	trying <-chan struct{} // nil between tries, and closed after a glance
 }
 
 type connKey struct{}
@@ -85,20 +96,48 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 func (r *relay) reach(ctx context.Context) (net.Conn, error) {
 	for began := time.Now(); ; time.Sleep(redialPause) {
 		holder := r.lease.holder()
+		if s := r.gaveUpOn.Load(); s != nil && s.holder == holder && r.lasts(s) {
+			r.lease.hurry()
+			return nil, s.cause
+		}
 		conn, err := dial(ctx, holder)
 		if err == nil {
 			r.gaveUpOn.Store(nil)
 			return conn, nil
 		}
 		r.lease.hurry()
-		if hopeless := r.gaveUpOn.Load(); ctx.Err() != nil || hopeless != nil && *hopeless == holder {
+		if ctx.Err() != nil {
 			return nil, err
 		}
 		if time.Since(began) > patience && (holder == r.lease.holder() || time.Since(began) > patience+dialTimeout) { // a new one gets a try
-			r.gaveUpOn.Store(&holder)
+			r.gaveUpOn.Store(&silence{holder: holder, cause: err})
 			return nil, err
 		}
 	}
+}
+
+// lasts tries the holder again in the background. Where a NetworkPolicy drops the packets, each
+// create would otherwise wait for a dial's time-out.
+func (r *relay) lasts(s *silence) bool {
+	s.mu.Lock()
+	if s.trying == nil {
+		try, over := context.WithTimeout(context.Background(), glance)
+		s.trying = try.Done()
+		go func() {
+			defer over()
+			if conn, err := dial(context.Background(), s.holder); err == nil {
+				r.gaveUpOn.CompareAndSwap(s, nil)
+				_ = conn.Close()
+			}
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.trying = nil
+		}()
+	}
+	trying := s.trying
+	s.mu.Unlock()
+	<-trying
+	return r.gaveUpOn.Load() == s
 }
 
 func dial(ctx context.Context, to peer) (net.Conn, error) {
