@@ -97,3 +97,24 @@ func TestPodThatFailsAndGoesBetweenTheReplayAndTheListIsCounted(t *testing.T) {
 		f.want(breaker.Closed, 0, 1, 1)
 	})
 }
+
+func TestJobsPodThatAListHasCountedIsNotCountedAgainByTheReplay(t *testing.T) {
+	withJobs(t, "", func(f *jobFixture) {
+		f.setFault(func(w http.ResponseWriter, r *http.Request) bool { return f.serveJobs(w, r) || silentWatches(w, r) })
+		for _, name := range []string{"listed", "missing"} {
+			f.submit(task(name), "")
+			f.spawn(name, name)
+		}
+		f.setFault(func(_ http.ResponseWriter, r *http.Request) bool {
+			if r.URL.Query().Has("limit") {
+				f.setFault(f.serveJobs)
+				f.setState("listed", corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}})
+				f.setState("listed", corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 128, Reason: "StartError"}})
+				f.cluster.Delete("jobs", "missing")
+			}
+			return false
+		})
+		pass(45 * time.Second)
+		f.want(breaker.Closed, 0, 0, 1)
+	})
+}

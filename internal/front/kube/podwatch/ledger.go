@@ -211,6 +211,9 @@ func (l *ledger) beginList() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.names.lists++
+	if l.foreseen.ended == nil { // a replay may follow, with older news of a pod that the list has ended
+		l.foreseen.ended = map[types.UID]bool{}
+	}
 	return time.Now()
 }
 
