@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rmproxy/rmproxy/internal/front"
 	"github.com/rmproxy/rmproxy/internal/front/kube/batch"
 )
 
@@ -28,7 +29,7 @@ const (
 	maxItemBytes = 16 << 20
 )
 
-var errListSilent = errors.New("the list went silent")
+var errListSilent = front.OwnError(errors.New("the list went silent"))
 
 // Each visits the pods, or the stand-ins of the Jobs, and returns the version of the list. It decodes
 // one at a time as they arrive: client-go would hold a whole page three times over.

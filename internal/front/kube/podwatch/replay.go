@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/rmproxy/rmproxy/internal/front"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 	backlogPause = 100 * time.Millisecond
 )
 
-var errLongTurn = errors.New("it waits for other watches to catch up")
+var errLongTurn = front.OwnError(errors.New("it waits for other watches to catch up"))
 
 // A replay is a short watch for news that was missed. One with a backlog has buffers of several
 // times a pod's size, so those take turns, and end as soon as it is read.
