@@ -135,6 +135,9 @@ func withClient(command *cobra.Command, run func(c *client.Client, args []string
 	node := command.Flags().String("node", "", "with a YARN application's id as WORKLOAD: its master's `host`; without one, the yarn command finds it")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		if client.IsApplication(cmp.Or(args...)) {
+			if command.Flags().Changed("admin") || *tokenFile != "" {
+				return errors.New("an application's id finds its own proxy; with --admin or --token-file, name the workload as `rmproxy status` lists it")
+			}
 			c, workload, err := client.ForApplication(command.Context(), args[0], *node)
 			if err != nil {
 				return err

@@ -46,6 +46,7 @@ func TestCommands(t *testing.T) {
 		{"status", 1, []string{"no answer from " + mute.URL, "Is the proxy running?"}},
 		{"pause --token-file missing batch/etl", 1, []string{"--token-file: open missing"}},
 		{"reset", 1, []string{"accepts 1 arg"}},
+		{"reset --admin http://proxy.invalid application_1767182400000_0042", 1, []string{"finds its own proxy"}},
 		{"demo --tracing-ui-url http://jaeger.invalid", 1, []string{"need --serve"}},
 		{"demo --serve --tracing-endpoint jaeger", 1, []string{"tracing.endpoint", "an http or https URL"}},
 		{"inject --image a:1 --manager spark --config good.toml pod.yaml", 0, []string{"pod.yaml:1: Pod: Spark cannot", "image: a:1", "burst = 7", "memory: 256Mi"}},
