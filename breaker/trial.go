@@ -37,6 +37,7 @@ type Trial struct {
 	started, failed bool // how it is counted
 	final           bool // that can no longer change
 	atCreate        bool
+	waived          bool
 	took            time.Duration // to start
 	lead            time.Duration
 	retryAt         time.Time
@@ -301,10 +302,9 @@ func (t *Trial) failLocked(cause string, ran time.Duration) {
 	if t.started {
 		b.started--
 	}
-	t.started, t.failed, t.chargedAt = false, true, b.resets
+	t.started, t.failed = false, true
 	stop(&t.timer)
 	b.failed++
-	b.spent++
 	b.lastFailure = cause
 	t.announceLocked(Failed)
 
@@ -321,7 +321,7 @@ func (t *Trial) failLocked(cause string, ran time.Duration) {
 	if t.isProbeLocked() {
 		t.failProbeLocked()
 	}
-	b.exhausted = b.exhausted || b.overBudgetLocked()
+	t.chargeLocked()
 	b.announceLocked(cause)
 }
 

@@ -17,6 +17,9 @@ import (
 )
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "exec" && exec.NeedsWrapper() {
+		os.Exit(report(exec.Wrap(), os.Stderr))
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	os.Exit(report(rootCommand().ExecuteContext(ctx), os.Stderr))
@@ -47,7 +50,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(runCommand(), execCommand(), checkCommand(), demoCommand(), versionCommand(), statusOfCluster(statusCommand()),
-		injectCommand(), webhookCommand(), sidecarCommand(), releaseCommand(),
+		injectCommand(), webhookCommand(), sidecarCommand(), gatewayCommand(), releaseCommand(),
 		submitCommand(), packCommand(), besideCommand(),
 		actionCommand("reset", "End a workload's cool-down and refill its budget"),
 		actionCommand("pause", "Admit none of a workload's starts until it is resumed"),

@@ -3,6 +3,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -33,6 +34,8 @@ type Options struct {
 	Metrics http.Handler
 	Health  func() admission.Health
 	Log     *slog.Logger
+	// Store returns once the core's present state would outlast a kill.
+	Store func(context.Context) error
 }
 
 type handler struct {
@@ -109,7 +112,7 @@ func (h *handler) list(w http.ResponseWriter, _ *http.Request, trusted bool) {
 	fleet := health.Fleet
 	if fleet != nil && !trusted {
 		fleet = new(*fleet)
-		fleet.Cause = "" // it names the store
+		fleet.Cause, fleet.News = "", admission.News{} // they name the store, and nodes
 	}
 	writeJSON(w, Workloads{Workloads: h.workloads(trusted), Fleet: fleet, Notices: notices(health, trusted)})
 }
@@ -126,6 +129,12 @@ func (h *handler) act(w http.ResponseWriter, r *http.Request) {
 		h.history.ResetInPause(name)
 	}
 	actions[action](workload)
+	if h.Store != nil {
+		if err := h.Store(r.Context()); err != nil {
+			http.Error(w, fmt.Sprintf("the %s is in force, but a restart may undo it: %v", action, err), http.StatusInternalServerError)
+			return
+		}
+	}
 	writeJSON(w, h.describe(workload.Status(), true))
 }
 

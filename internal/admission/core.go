@@ -19,7 +19,6 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 	"k8s.io/apimachinery/pkg/util/cache"
 
-	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
 )
 
@@ -42,7 +41,9 @@ type Core struct {
 	stopping  atomic.Bool
 	creates   blame.Creates
 	sharing   atomic.Pointer[Fleet]
+	heard     atomic.Pointer[heard]
 	unsaved   chan struct{}
+	journal   Journal
 	outbox    outbox
 	evidence  *cache.LRUExpireCache // of exhibit, by workload
 
@@ -77,7 +78,7 @@ func (c *Core) Workload(name string, profile Profile) (*Workload, error) {
 			}
 		}
 		var err error
-		if w, err = newWorkload(c, name, profile, breaker.Snapshot{State: breaker.Closed}); err != nil {
+		if w, err = newWorkload(c, name, profile, newBreaker); err != nil {
 			return nil, err
 		}
 		c.addLocked(w)

@@ -71,10 +71,11 @@ type Workload struct {
 	policy                       Policy
 	occupied                     [slots]int // starts in each slot
 	admitted, refused, collapsed int
-	abandoned                    int
+	abandoned, notes             int
 	demands                      map[*Demand]bool
 	lastNews                     time.Time       // of any start
 	named                        map[*Start]bool // starts that a front can find again after a restart
+	ended                        []endedWorker
 	faltering                    map[*Start]blame.Cause
 	firstTries                   map[string]*Start // by task
 	queueing                     queueing
@@ -88,7 +89,10 @@ type Workload struct {
 	lot                          lot
 	share                        share
 	burst                        burst
+	troubles                     map[string]*trouble // by template
 }
+
+var newBreaker = breaker.Snapshot{State: breaker.Closed}
 
 // newWorkload is called with the core's lock held.
 func newWorkload(core *Core, name string, profile Profile, saved breaker.Snapshot) (*Workload, error) {
@@ -187,7 +191,13 @@ func (w *Workload) Status() Status {
 
 func (w *Workload) setPolicy(policy Policy) error {
 	w.mu.Lock()
+	retimes := policy.StartTimeout != w.policy.StartTimeout
 	w.policy = policy
+	for s := range w.named {
+		if retimes && s.retime != nil {
+			s.retime()
+		}
+	}
 	w.mu.Unlock()
 	return errors.Join(w.breaker.Reconfigure(policy.Breaker), w.overruled.Reconfigure(withoutBudget(policy.Breaker)),
 		w.limiter.Reconfigure(policy.Limiter))

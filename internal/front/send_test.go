@@ -30,7 +30,7 @@ func TestWhatAFailedSendMeans(t *testing.T) {
 		notSent(context.Canceled): {Phase: admission.Gone},
 		notSent(context.DeadlineExceeded): {Phase: admission.Failed, Cause: blame.Cause{
 			Reason: "it cannot be reached", Text: "it cannot be reached: timeout", Detail: "not sent: context deadline exceeded",
-			Suspects: blame.Server, AtCreate: true,
+			Suspects: blame.Server, AtCreate: true, Unsent: true,
 		}},
 		context.Canceled: {Phase: admission.Unanswered, Cause: blame.Cause{
 			Reason: "it did not answer", Text: "it did not answer: the call was given up", Detail: "context canceled",

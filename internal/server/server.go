@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
@@ -43,6 +44,12 @@ type Options struct {
 	PodNamespace, PodName string
 	// EndDriver is set if Spark's limit on failed executors was lifted, so that spark.give_up_after holds.
 	EndDriver EndDriver
+	// Name, if set, is what parked pods know the proxy by, so that it can move to another host.
+	Name string
+	// Namespaces are searched for parked pods at once. "" stands for all.
+	Namespaces []string
+	// StateCopy, if set, has each pause, resume and reset before that is answered.
+	StateCopy StateCopy
 	// RemoteOwner is set beside a YARN master.
 	RemoteOwner *RemoteOwner
 	// NotesIn is SharedMemory if another process may take over this one's YARN masters.
@@ -83,16 +90,25 @@ type Server struct {
 	closers []func()        // run last to first
 	// fronts are closed after the state has been saved, since that ends their starts.
 	fronts []func()
+
+	// For a gateway's pods.
+	finish    func()
+	stateCopy StateCopy
+	succeeded bool // another server takes the parked pods over
 }
 
 // Start opens the listeners. It does not need the upstreams to be up.
 func Start(cfg *config.Config, options Options) (*Server, error) {
-	s := &Server{log: options.Log, core: admission.New(cfg.Policy, options.Log)}
+	s := &Server{log: options.Log, core: admission.New(cfg.Policy, options.Log), stateCopy: options.StateCopy}
 	tracer, stopTracing := telemetry.NewTracer(cfg.Tracing.Endpoint, s.log)
 	s.core.SetTracer(tracer)
 	s.core.SetObserving(cfg.Mode == config.Observe)
 	s.stopTracing, s.metrics = stopTracing, telemetry.NewMetrics(s.core, s.health)
-	s.state = state.Open(cfg.State.File, s.core, s.log)
+	var err error
+	if s.state, err = state.Open(cfg.State.File, s.core, s.log); err != nil {
+		stopTracing()
+		return nil, err
+	}
 	s.reloader = newReloader(cfg, s.apply, s.log)
 	s.serving, s.failed = errgroup.WithContext(context.Background())
 	if err := s.start(cfg, options); err != nil {
@@ -127,6 +143,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 	handler, err := admin.New(admin.Options{
 		SharedHost: sharedHost, OwnMetrics: ownMetrics,
 		Core: s.core, TokenFile: cfg.Admin.TokenFile, TraceUI: cfg.Tracing.UIURL, Metrics: s.metrics, Health: s.health, Log: s.log,
+		Store: s.flushState,
 	})
 	if err != nil {
 		return err
@@ -134,6 +151,7 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 	s.state.Start()
 	if s.kube != nil {
 		s.kube.FindParked()
+		s.kube.FindParkedIn(options.Namespaces)
 	}
 	s.startDeadline(cfg.Spark.GiveUpAfter, options.EndDriver)
 	s.serveOwner(options.RemoteOwner, handler)
@@ -156,6 +174,9 @@ func (s *Server) health() admission.Health {
 	health := admission.Health{Observing: s.core.Observing(), StateError: s.state.Fault()}
 	if err := s.reloader.err(); err != nil {
 		health.ReloadError = err.Error()
+	}
+	if s.stateCopy != nil {
+		health.StateError = cmp.Or(health.StateError, s.stateCopy.Fault())
 	}
 	if f := s.fleet.Load(); f != nil {
 		health.Fleet = new(f.Status())
@@ -213,6 +234,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) error {
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	defer signal.Stop(reload)
+	limitMemory(memlimit.FromCgroup, options.Log)
 	options.NotesIn = SharedMemory
 	s, err := Start(cfg, options)
 	if err != nil {
@@ -241,7 +263,9 @@ func (s *Server) setFleet(cfg config.Fleet) {
 	if cfg.URL == "" {
 		s.core.SetFleet(nil)
 	} else {
-		next = fleet.Open(FleetSettings(cfg), s.log)
+		settings := FleetSettings(cfg)
+		settings.Core = s.core
+		next = fleet.Open(settings, s.log)
 		s.core.SetFleet(next)
 	}
 	if old := s.fleet.Swap(next); old != nil {

@@ -32,6 +32,8 @@ type Cause struct {
 	Suspects Scope
 	// AtCreate says that the request for the worker failed, so that a dry run would show it too.
 	AtCreate bool
+	// Unsent says that the request never reached the server, so that another try would cost it nothing.
+	Unsent bool
 	// BeforeLaunch says that the worker never ran, and that its front sees when one does. A probe
 	// that runs has then got further, however long the failure took.
 	BeforeLaunch bool
@@ -40,3 +42,6 @@ type Cause struct {
 	// Image and Quota name what other workloads may be failing for too, where the front can tell.
 	Image, Quota string
 }
+
+// WastesNoStart says that the server, or the way to it, may be why no worker was made.
+func (c Cause) WastesNoStart() bool { return c.AtCreate && c.Suspects&Server != 0 }
