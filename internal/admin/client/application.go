@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -23,6 +24,8 @@ var (
 	liveAttempt   = regexp.MustCompile(`(?m)^\s*appattempt_\S+\s+(?:LAUNCHED|RUNNING|FINAL_SAVING|FINISHING)\s+(container_\w+)`)
 	containerHost = regexp.MustCompile(`(?m)^\s*Host : (\S+):\d+\s*$`)
 )
+
+var errKeyRefused = errors.New("refuses the key")
 
 // IsApplication reports whether a name is a YARN application's id, which no workload's is.
 func IsApplication(name string) bool { return applicationID.MatchString(name) }
@@ -53,7 +56,7 @@ func ForApplication(ctx context.Context, id, node string) (c *Client, workload s
 		// The proxy sends an alert and hangs up, and either may be heard first.
 		if found.Load() && !os.IsTimeout(err) && ctx.Err() == nil {
 			path, _ := owner.KeyPath()
-			return fmt.Errorf("the proxy of %s refuses the key in %s: the job was submitted or packed with another", id, path)
+			return fmt.Errorf("the proxy of %s %w in %s: the job was submitted or packed with another", id, errKeyRefused, path)
 		}
 		return fmt.Errorf("no answer from the proxy of %s on %s: %s\nDoes the job run behind a private proxy? Its master's log says so",
 			id, printable(node), printable(err.Error()))

@@ -98,7 +98,7 @@ func (c *Client) Act(ctx context.Context, out io.Writer, workload, action string
 	var sent, answered atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }, GotFirstResponseByte: func() { answered.Store(true) }})
 	status, now, err := call[admin.Workload](ctx, c, http.MethodPost, "/"+url.PathEscape(namespace)+"/"+url.PathEscape(name)+"/"+action)
-	if err != nil && sent.Load() && !answered.Load() {
+	if err != nil && sent.Load() && !answered.Load() && !errors.Is(err, errKeyRefused) {
 		return fmt.Errorf("the %s of %s was sent, and no answer came\n%s", action, printable(workload), undecided)
 	}
 	if err != nil {
