@@ -112,6 +112,7 @@ linters:
           allow:
             - github.com/rmproxy/rmproxy/internal/admission
             - github.com/rmproxy/rmproxy/internal/front$
+            - github.com/rmproxy/rmproxy/internal/front/wire
             - github.com/rmproxy/rmproxy/internal/front/yarn
         front:
           files: ["${base-path}/internal/front/**", "!${base-path}/internal/front/{kube,yarn}/**", "!$test"]
@@ -120,6 +121,7 @@ linters:
           allow:
             - github.com/rmproxy/rmproxy/internal/admission
             - github.com/rmproxy/rmproxy/internal/front$
+            - github.com/rmproxy/rmproxy/internal/front/wire
         inject:
           files: ["${base-path}/internal/inject/**", "!$test"]
           list-mode: lax

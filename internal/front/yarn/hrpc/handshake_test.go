@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 func TestUnreadableIsCopied(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 // maxWaiting is how many calls may wait behind the one in progress before the relay stops

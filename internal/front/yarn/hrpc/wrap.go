@@ -5,7 +5,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 // An unwrapper reads the byte stream that a series of WRAP frames carries.

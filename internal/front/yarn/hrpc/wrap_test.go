@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 // loginWrapped returns peers that wrap in pieces of any size, but insist on their own maxbuf.

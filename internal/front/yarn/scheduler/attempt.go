@@ -13,8 +13,8 @@ import (
 	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 	"github.com/rmproxy/rmproxy/internal/front/yarn/hrpc"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 )
 
 // wrongID is neither the next response id nor the last, so the server answers it with the right one.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 // A ban is a node that the core avoids. Its JSON form is part of the state file.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 	"github.com/rmproxy/rmproxy/internal/front/yarn/hrpc"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 )
 
 var errBrokenLink = errors.New("broken link")

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 const (

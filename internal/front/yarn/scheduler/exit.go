@@ -8,8 +8,8 @@ import (
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 	"github.com/rmproxy/rmproxy/internal/front/yarn/diagnostics"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 )
 
 // Exit statuses, of ContainerExitStatus and of the NodeManager.

@@ -19,8 +19,8 @@ import (
 
 	"github.com/rmproxy/rmproxy/breaker"
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 	"github.com/rmproxy/rmproxy/internal/front/yarn/hrpc"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 	"github.com/rmproxy/rmproxy/limiter"
 )
 

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 	"github.com/rmproxy/rmproxy/internal/front/yarn/hrpc"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 )
 
 // A master follows AMRMClient's rules: it sends only the rows that it has touched, repeats

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 	"github.com/rmproxy/rmproxy/internal/front/yarn/hrpc"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/rmproxy/rmproxy/breaker"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 	"github.com/rmproxy/rmproxy/internal/front/yarn/hrpc"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 )
 
 // withNodes gives the proxy tokens for NodeManagers, which answer as those of Hadoop 3 do.

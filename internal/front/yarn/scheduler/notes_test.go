@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 	"github.com/rmproxy/rmproxy/internal/front/yarn/hrpc"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
 )
 
 func withNotes(f *fixture) { f.notesIn = f.t.TempDir() }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 // A handler is how the server takes scheduling requests, which are asks with placement constraints.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 // TokenKind is the kind of token with which a master logs in to the scheduler.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 // Name is this front's in an admission.Worker.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/admission/blame"
-	"github.com/rmproxy/rmproxy/internal/front/yarn/wire"
+	"github.com/rmproxy/rmproxy/internal/front/wire"
 )
 
 const (

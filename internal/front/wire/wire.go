@@ -32,7 +32,7 @@ func cutField(b []byte) (f Field) {
 	number, kind, tag := protowire.ConsumeTag(b)
 	n := -1
 	switch {
-	case tag < 0, kind == protowire.StartGroupType: // Hadoop has no groups, and they nest without limit.
+	case tag < 0, kind == protowire.StartGroupType: // No front has groups, and they nest without limit.
 	case kind == protowire.VarintType:
 		f.varint, n = protowire.ConsumeVarint(b[tag:])
 	case kind == protowire.BytesType:
