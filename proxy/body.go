@@ -30,7 +30,7 @@ const (
 var (
 	errTooLarge    = fmt.Errorf("the body of a create is limited to %d bytes", maxBodyBytes)
 	errBuffersFull = fmt.Errorf("the creates in progress are limited to %d bytes in all", maxBufferedBytes)
-	errPlacesFull  = fmt.Errorf("at most %d creates may be in progress", maxPlaces)
+	errPlacesFull  = errors.New("creates may be in progress")
 	errGroupFull   = fmt.Errorf("one workload's creates in progress are limited to %d, with %d bytes", maxGroupBytes/minGroupCharge, maxGroupBytes)
 )
 
@@ -41,7 +41,7 @@ func (p *Proxy) readBody(w http.ResponseWriter, r *http.Request) (body []byte, r
 		return nil, func() {}, errTooLarge
 	}
 	if !p.places.TryAcquire(1) {
-		return nil, func() {}, errPlacesFull
+		return nil, func() {}, fmt.Errorf("at most %d %w", p.maxPlaces, errPlacesFull)
 	}
 	reader := &meteredReader{from: r.Body, proxy: p, head: headBytes(r)}
 	if !reader.charge() {

@@ -57,11 +57,13 @@ func (p *Proxy) serveCreate(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer p.groups.add(create.Group, -size)
+	room := &answerRoom{shared: &p.large}
+	defer room.release()
 	if create.Key != "" {
-		p.serveOnce(w, r, create, body)
+		p.serveOnce(w, r, create, body, room)
 		return
 	}
-	answer, err := p.carryOut(r.Context(), create, r, body)
+	answer, err := p.carryOut(r.Context(), create, r, body, room)
 	if err != nil {
 		abort(span)
 	}
@@ -69,16 +71,16 @@ func (p *Proxy) serveCreate(w http.ResponseWriter, r *http.Request) {
 }
 
 // serveOnce carries a create out for all of its duplicates.
-func (p *Proxy) serveOnce(w http.ResponseWriter, r *http.Request, create Create, body []byte) {
+func (p *Proxy) serveOnce(w http.ResponseWriter, r *http.Request, create Create, body []byte, room *answerRoom) {
 	span := trace.SpanFromContext(r.Context())
 	result, err := p.dedupe.Do(r.Context(), create.Key, func(ctx context.Context) (dedupe.Answer[sharedAnswer], error) {
-		answer, err := p.carryOut(ctx, create, r, body)
+		answer, err := p.carryOut(ctx, create, r, body, room)
 		if err != nil {
 			return dedupe.Answer[sharedAnswer]{}, err
 		}
 		return dedupe.Answer[sharedAnswer]{
 			Value: sharedAnswer{answer, span.SpanContext()},
-			Keep:  answer.Keep, Size: len(answer.Body) + keptOverhead, Current: answer.Current,
+			Keep:  answer.Keep, Size: headBytes(r) + len(answer.Body) + keptOverhead, Current: answer.Current,
 		}, nil
 	})
 	if err != nil {
@@ -107,15 +109,15 @@ func abort(span trace.Span) {
 }
 
 // carryOut admits, sends and settles a create. It fails only if ctx ended before the send.
-func (p *Proxy) carryOut(ctx context.Context, create Create, r *http.Request, body []byte) (*Answer, error) {
-	answer, err := p.try(ctx, create, r, body)
+func (p *Proxy) carryOut(ctx context.Context, create Create, r *http.Request, body []byte, room *answerRoom) (*Answer, error) {
+	answer, err := p.try(ctx, create, r, body, room)
 	if err == nil && create.Again != nil && create.Again() {
-		return p.try(ctx, create, r, body)
+		return p.try(ctx, create, r, body, room)
 	}
 	return answer, err
 }
 
-func (p *Proxy) try(ctx context.Context, create Create, r *http.Request, body []byte) (*Answer, error) {
+func (p *Proxy) try(ctx context.Context, create Create, r *http.Request, body []byte, room *answerRoom) (*Answer, error) {
 	if answer, err := p.admit(ctx, create); answer != nil || err != nil {
 		return answer, err
 	}
@@ -126,7 +128,7 @@ func (p *Proxy) try(ctx context.Context, create Create, r *http.Request, body []
 			}
 		}
 	}
-	answer, err := p.tracedSend(ctx, r, body)
+	answer, err := p.tracedSend(ctx, r, body, room)
 	if create.Settle != nil {
 		answer = create.Settle(context.WithoutCancel(ctx), answer, err)
 	}

@@ -15,12 +15,8 @@ import (
 	"time"
 )
 
-const (
-	// sendTimeout outlasts the 34 s after which a Kubernetes API server gives up.
-	sendTimeout = 40 * time.Second
-	// maxAnswerBytes leaves room for the largest body, with all that a server adds to it.
-	maxAnswerBytes = 16 << 20
-)
+// sendTimeout outlasts the 34 s after which a Kubernetes API server gives up.
+const sendTimeout = 40 * time.Second
 
 func newReverseProxy(config Config) httputil.ReverseProxy {
 	logs := slog.DiscardHandler
@@ -79,7 +75,7 @@ func (p *bufferPool) Put(buffer []byte) { p.pool.Put((*copyBuffer)(buffer)) }
 
 // send forwards a create and reads its whole answer. The end of ctx stops it only
 // until it has a connection.
-func (p *Proxy) send(ctx context.Context, r *http.Request, body []byte) (*Answer, error) {
+func (p *Proxy) send(ctx context.Context, r *http.Request, body []byte, room *answerRoom) (*Answer, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
@@ -105,7 +101,7 @@ func (p *Proxy) send(ctx context.Context, r *http.Request, body []byte) (*Answer
 	}
 	reverse.ErrorHandler = func(_ http.ResponseWriter, _ *http.Request, cause error) { err = cause }
 	reverse.ModifyResponse = func(response *http.Response) (err error) {
-		answer, err = takeAnswer(response)
+		answer, err = takeAnswer(sendCtx, response, len(body), room)
 		return err
 	}
 	reverse.ServeHTTP(discard{}, r.WithContext(sendCtx))
@@ -133,8 +129,8 @@ func setBody(r *http.Request, body []byte) {
 }
 
 // takeAnswer moves the body out of a response.
-func takeAnswer(response *http.Response) (*Answer, error) {
-	body, err := readAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes), response.ContentLength)
+func takeAnswer(ctx context.Context, response *http.Response, sent int, room *answerRoom) (*Answer, error) {
+	body, err := room.read(ctx, response, sent)
 	if err = errors.Join(err, response.Body.Close()); err != nil {
 		return nil, fmt.Errorf("reading the answer: %w", err)
 	}

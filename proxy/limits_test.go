@@ -55,10 +55,34 @@ func TestCreatesInProgressAreLimitedInNumber(t *testing.T) {
 }
 
 func TestAnswerPastItsLimitIsTreatedAsLost(t *testing.T) {
-	for size, want := range map[int]string{16 << 20: "201", 16<<20 + 1: "502  rmproxy got no answer"} {
+	for size, want := range map[int]string{16 << 20: "201", 16<<20 + 1: "502  rmproxy got no answer from the upstream: reading the answer: the answer to a create is limited"} {
 		inBubble(t, 0, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusCreated)
 			_, _ = w.Write(make([]byte, size))
 		}, func(f *fixture) { f.want(f.post(strings.NewReader("a"), time.Minute), want) })
 	}
+}
+
+func TestLargeAnswersTakeTurnsAndUsualOnesPass(t *testing.T) {
+	const reading, waiting = 2, 128
+	var end chan struct{}
+	inBubble(t, 0, func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusCreated)
+		if r.ContentLength > 1 {
+			_, _ = w.Write(make([]byte, 100<<10))
+			<-end
+		}
+	}, func(f *fixture) {
+		end = make(chan struct{}) // in the bubble
+		var answers []<-chan string
+		for n := range reading + waiting {
+			answers = append(answers, f.post(strings.NewReader(fmt.Sprint("large", n)), time.Minute))
+		}
+		f.want(f.post(strings.NewReader("one more"), time.Second), "502  rmproxy got no answer from the upstream: reading the answer: at most 128 large")
+		f.want(f.post(strings.NewReader("a"), time.Second), "201")
+		close(end)
+		for _, answer := range answers {
+			f.want(answer, "201")
+		}
+	})
 }

@@ -36,6 +36,8 @@ type Config struct {
 	// Tracer, if set, traces creates, in the trace of a caller's traceparent header. The
 	// request's span is in the context of each call to the Front.
 	Tracer trace.Tracer
+	// MaxCreates is how many creates may be in progress at one time. With 0 it is 4,096.
+	MaxCreates int
 	// Lenient, if set, is asked about a create that is past a limit of the proxy's own.
 	// With true it is streamed through unguarded, where it would have been refused.
 	Lenient func() bool
@@ -45,16 +47,18 @@ type Config struct {
 
 // Proxy is an http.Handler. Its server should have no WriteTimeout, which would cut watches.
 type Proxy struct {
-	front    Front
-	upstream *url.URL
-	tracer   trace.Tracer
-	lenient  func() bool
-	router   *mux.Router
-	reverse  httputil.ReverseProxy
-	dedupe   *dedupe.Group[sharedAnswer]
-	places   *semaphore.Weighted // creates in progress
-	buffered *semaphore.Weighted // their bytes, beyond what their places hold
-	groups   groupBytes
+	front     Front
+	upstream  *url.URL
+	tracer    trace.Tracer
+	lenient   func() bool
+	router    *mux.Router
+	reverse   httputil.ReverseProxy
+	dedupe    *dedupe.Group[sharedAnswer]
+	places    *semaphore.Weighted // creates in progress
+	buffered  *semaphore.Weighted // their bytes, beyond what their places hold
+	groups    groupBytes
+	large     largeAnswers
+	maxPlaces int
 
 	draining context.Context
 	drain    context.CancelFunc
@@ -67,15 +71,21 @@ func New(config Config) (*Proxy, error) {
 	if config.Upstream == nil || config.Front == nil || config.Transport == nil {
 		return nil, errors.New("proxy: Upstream, Front and Transport are required")
 	}
+	places := maxPlaces
+	if config.MaxCreates > 0 {
+		places = config.MaxCreates
+	}
 	p := &Proxy{
-		front:    config.Front,
-		upstream: config.Upstream,
-		tracer:   config.Tracer,
-		lenient:  config.Lenient,
-		dedupe:   dedupe.New[sharedAnswer](maxKeptBytes),
-		places:   semaphore.NewWeighted(maxPlaces),
-		buffered: semaphore.NewWeighted(maxBufferedBytes),
-		groups:   groupBytes{bytes: map[string]int{}},
+		front:     config.Front,
+		upstream:  config.Upstream,
+		tracer:    config.Tracer,
+		lenient:   config.Lenient,
+		dedupe:    dedupe.New[sharedAnswer](maxKeptBytes),
+		places:    semaphore.NewWeighted(int64(places)),
+		buffered:  semaphore.NewWeighted(maxBufferedBytes),
+		groups:    groupBytes{bytes: map[string]int{}},
+		large:     largeAnswers{bytes: semaphore.NewWeighted(maxLargeBytes)},
+		maxPlaces: places,
 	}
 	if p.tracer == nil {
 		p.tracer = noop.Tracer{}

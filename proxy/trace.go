@@ -39,10 +39,10 @@ func (p *Proxy) traceRequest(r *http.Request) (*http.Request, trace.Span) {
 }
 
 // tracedSend is send, in a span.
-func (p *Proxy) tracedSend(ctx context.Context, r *http.Request, body []byte) (*Answer, error) {
+func (p *Proxy) tracedSend(ctx context.Context, r *http.Request, body []byte, room *answerRoom) (*Answer, error) {
 	ctx, span := p.tracer.Start(ctx, r.Method, trace.WithSpanKind(trace.SpanKindClient))
 	defer span.End()
-	answer, err := p.send(ctx, r, body)
+	answer, err := p.send(ctx, r, body, room)
 	if !span.IsRecording() {
 		return answer, err
 	}
