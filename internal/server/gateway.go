@@ -43,6 +43,7 @@ func (s *Server) flushState(ctx context.Context) error {
 // newBare returns a server with no front and no state.
 func newBare(cfg *config.Config, log *slog.Logger) *Server {
 	s := &Server{log: log, core: admission.New(cfg.Policy, log), stopTracing: func() {}, reloader: &reloader{log: log}}
+	s.makeRoom()
 	s.state, _ = state.Open("", s.core, log) // with no file it cannot fail
 	s.serving, s.failed = errgroup.WithContext(context.Background())
 	return s
@@ -59,9 +60,9 @@ type Entrance struct {
 
 // StartEntrance serves on kubernetes.listen.
 func StartEntrance(cfg *config.Config, e Entrance, log *slog.Logger) (*Server, error) {
+	limitMemory(memlimit.FromCgroup, log)
 	s := newBare(cfg, log)
 	s.finish = e.Finish
-	limitMemory(memlimit.FromCgroup, log)
 	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: e.Certificate}
 	var err error
 	if e.Certificate == nil {

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"container/list"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,11 +11,8 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/rmproxy/rmproxy/proxy"
 )
@@ -36,6 +32,7 @@ func (s *Server) serveProxy(at *socket, tlsConfig *tls.Config, config proxy.Conf
 	if err := at.checkUpstream(config.Upstream); err != nil {
 		return err
 	}
+	config.MaxCreates = s.capacity.creates
 	handler, err := proxy.New(config)
 	if err != nil {
 		return err
@@ -46,20 +43,33 @@ func (s *Server) serveProxy(at *socket, tlsConfig *tls.Config, config proxy.Conf
 	return nil
 }
 
+// A crowd is the callers of one or more listeners.
+type crowd struct {
+	connections *connections
+	requests    *requests
+}
+
+func newCrowd(room capacity, log *slog.Logger) crowd {
+	return crowd{newConnections(room.connections, room.arrivingBytes, log), newRequests(room.requests, room.headerBytes)}
+}
+
 // serveHTTP serves until the fronts have closed.
 func (s *Server) serveHTTP(at *socket, tlsConfig *tls.Config, handler http.Handler, attrs ...slog.Attr) {
 	// cancel ends the requests that Close does not reach: upgraded connections.
 	requests, cancel := context.WithCancel(context.Background())
-	log := s.log.With("listener", at.name)
+	log, crowd := s.log.With("listener", at.name), s.frontCrowd
 	if at.name == ownerName {
 		log = slog.New(slog.DiscardHandler) // anyone could fill the master's log with failed handshakes
 	}
+	if at.name == ownerName || at.name == adminName {
+		crowd = newCrowd(adminCapacity, log) // so that busy fronts fail no probe
+	}
 	server := &http.Server{
-		Handler:                      handler,
+		Handler:                      crowd.requests.limit(handler),
 		TLSConfig:                    tlsConfig,
 		ReadHeaderTimeout:            headerTimeout,
 		MaxHeaderBytes:               maxHeaderBytes,
-		ConnState:                    newConnections(maxConnections, log).track,
+		ConnState:                    crowd.connections.track,
 		IdleTimeout:                  idleTimeout,
 		DisableGeneralOptionsHandler: true,
 		BaseContext:                  func(net.Listener) context.Context { return requests },
@@ -79,7 +89,7 @@ func (s *Server) serveHTTP(at *socket, tlsConfig *tls.Config, handler http.Handl
 		_ = server.Close()
 	})
 	s.serve(at, func(l net.Listener) (err error) {
-		if tlsConfig != nil {
+		if l = (meteredListener{l, crowd.connections}); tlsConfig != nil {
 			err = server.ServeTLS(l, "", "")
 		} else {
 			err = server.Serve(l)
@@ -89,55 +99,6 @@ func (s *Server) serveHTTP(at *socket, tlsConfig *tls.Config, handler http.Handl
 		}
 		return err
 	}, attrs...)
-}
-
-// maxConnections leaves room for watches and leases beside all the creates that may be in progress.
-const maxConnections = 5000
-
-// connections bounds those of one HTTP listener. Room is made at the cost of the one that
-// has gone longest without a request, so callers who say nothing cannot shut the others out.
-type connections struct {
-	limit   int
-	log     *slog.Logger
-	warning rate.Sometimes
-
-	mu    sync.Mutex
-	open  map[net.Conn]*list.Element // nil while it serves a request
-	quiet list.List                  // of net.Conn, longest first
-}
-
-func newConnections(limit int, log *slog.Logger) *connections {
-	return &connections{limit: limit, log: log, warning: rate.Sometimes{Interval: time.Minute}, open: map[net.Conn]*list.Element{}}
-}
-
-// track is an http.Server's ConnState.
-func (c *connections) track(conn net.Conn, state http.ConnState) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, known := c.open[conn]; !known && state != http.StateNew {
-		return
-	}
-	c.forgetLocked(conn)
-	switch state {
-	case http.StateNew, http.StateIdle:
-		c.open[conn] = c.quiet.PushBack(conn)
-	case http.StateActive:
-		c.open[conn] = nil
-	case http.StateHijacked, http.StateClosed:
-	}
-	if len(c.open) > c.limit {
-		quietest := c.quiet.Front().Value.(net.Conn) // the newcomer, if all others are busy
-		c.forgetLocked(quietest)
-		go quietest.Close() // TLS may wait for its peer
-		c.warning.Do(func() { c.log.Warn("too many connections: closing those that have no request", "limit", c.limit) })
-	}
-}
-
-func (c *connections) forgetLocked(conn net.Conn) {
-	if element := c.open[conn]; element != nil {
-		c.quiet.Remove(element)
-	}
-	delete(c.open, conn)
 }
 
 // A socket is an open port, whatever is spoken on it.

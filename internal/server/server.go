@@ -71,15 +71,17 @@ const adminName = "admin"
 
 // Server is a proxy with its listeners open.
 type Server struct {
-	log       *slog.Logger
-	core      *admission.Core
-	sockets   []*socket
-	endpoints Endpoints
-	metrics   *telemetry.Metrics
-	reloader  *reloader
-	state     *state.Keeper
-	kube      *kube.Front      // nil if that front does not run
-	scheduler *scheduler.Front // likewise
+	log        *slog.Logger
+	core       *admission.Core
+	sockets    []*socket
+	capacity   capacity
+	frontCrowd crowd // of all the HTTP fronts together
+	endpoints  Endpoints
+	metrics    *telemetry.Metrics
+	reloader   *reloader
+	state      *state.Keeper
+	kube       *kube.Front      // nil if that front does not run
+	scheduler  *scheduler.Front // likewise
 
 	fleet       atomic.Pointer[fleet.Fleet] // nil if there is no fleet limit
 	fleetConfig config.Fleet
@@ -100,6 +102,7 @@ type Server struct {
 // Start opens the listeners. It does not need the upstreams to be up.
 func Start(cfg *config.Config, options Options) (*Server, error) {
 	s := &Server{log: options.Log, core: admission.New(cfg.Policy, options.Log), stateCopy: options.StateCopy}
+	s.makeRoom()
 	tracer, stopTracing := telemetry.NewTracer(cfg.Tracing.Endpoint, s.log)
 	s.core.SetTracer(tracer)
 	s.core.SetObserving(cfg.Mode == config.Observe)
