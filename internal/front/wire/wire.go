@@ -2,7 +2,9 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
+	"hash/maphash"
 	"iter"
 	"slices"
 
@@ -132,16 +134,77 @@ func (m Message) Filter(keep func(Field) bool) Message {
 	return kept
 }
 
+// Select is Filter for a few small fields of a message that may be large.
+func (m Message) Select(keep func(Field) bool) (kept Message) {
+	for f := range m.Fields {
+		if keep(f) {
+			kept = append(kept, f.Raw...)
+		}
+	}
+	return kept
+}
+
+// A FieldSet knows fields again by their hashes, so that a large message need not be kept.
+type FieldSet []uint64 // in order
+
+var fieldSeed = maphash.MakeSeed()
+
+// With adds the fields of m. Like append, it may reuse s.
+func (s FieldSet) With(m Message) FieldSet {
+	for f := range m.Fields {
+		s = append(s, maphash.Bytes(fieldSeed, f.Raw))
+	}
+	slices.Sort(s)
+	return s
+}
+
+// Lacks reports whether the set has no exact copy of f.
+func (s FieldSet) Lacks(f Field) bool {
+	_, found := slices.BinarySearch(s, maphash.Bytes(fieldSeed, f.Raw))
+	return !found
+}
+
 // Without returns the fields of m of which other has no exact copy.
 func (m Message) Without(other Message) Message {
 	if len(m) == 0 {
 		return nil
 	}
-	drop := map[string]bool{}
-	for f := range other.Fields {
-		drop[string(f.Raw)] = true
+	return m.Filter(FieldSet{}.With(other).Lacks)
+}
+
+// Edits are the replacements for some fields of a message, by their offsets. An empty one removes its field.
+type Edits map[int]Message
+
+// Edit returns the replacements that edit makes, where they differ from their fields.
+func (m Message) Edit(edit func(Field) Message) Edits {
+	edits, offset := Edits{}, 0
+	for f := range m.Fields {
+		if replacement := edit(f); !bytes.Equal(replacement, f.Raw) {
+			edits[offset] = replacement
+		}
+		offset += len(f.Raw)
 	}
-	return m.Filter(func(f Field) bool { return !drop[string(f.Raw)] })
+	return edits
+}
+
+// Apply returns an edited copy of m, or m itself if there are no edits.
+func (e Edits) Apply(m Message) Message {
+	if len(e) == 0 {
+		return m
+	}
+	size := len(m)
+	for _, replacement := range e {
+		size += len(replacement)
+	}
+	edited, offset := make(Message, 0, size), 0
+	for f := range m.Fields {
+		replacement, ok := e[offset]
+		if offset += len(f.Raw); !ok {
+			replacement = f.Raw
+		}
+		edited = append(edited, replacement...)
+	}
+	return edited
 }
 
 // WithInt returns a copy of m with a varint field set.

@@ -43,12 +43,13 @@ func Ask(ctx context.Context, address string, token Token, call Call) (Reply, er
 
 // A client is the calling end of one connection. A write that fails shows in the next read.
 type client struct {
-	in  io.Reader
-	out io.Writer
+	in        io.Reader
+	out       io.Writer
+	allowance allowance
 }
 
 func ask(socket io.ReadWriter, token Token, call Call) (Reply, error) {
-	c := &client{bufio.NewReader(socket), socket}
+	c := &client{in: bufio.NewReader(socket), out: socket, allowance: allowance{limit: maxAskedFrame}}
 	if err := c.logIn(token); err != nil {
 		return Reply{}, fmt.Errorf("logging in: %w", err)
 	}
@@ -58,17 +59,17 @@ func ask(socket io.ReadWriter, token Token, call Call) (Reply, error) {
 	}
 	c.send(header(contextCallID), wire.Message{}.WithBytes(contextProtocol, []byte(call.Protocol)))
 	c.send(header(0), retarget(wire.Message{}.WithInt(targetVersion, 1), call), call.Body)
-	response, err := c.receive(maxFrame)
+	response, err := c.receive()
 	if err != nil {
 		return Reply{}, err
 	}
 	return response.reply()
 }
 
-func (c *client) send(messages ...wire.Message) { _, _ = c.out.Write(withLength(join(messages...))) }
+func (c *client) send(messages ...wire.Message) { writeFrame(c.out, delimit(messages...)...) }
 
-func (c *client) receive(limit int) (packet, error) {
-	p, err := readPacket(c.in, limit, parseResponse)
+func (c *client) receive() (packet, error) {
+	p, err := readPacket(c.in, &c.allowance, parseResponse)
 	if err == nil && p.status == statusFatal {
 		err = p.refusal()
 	}
@@ -77,7 +78,7 @@ func (c *client) receive(limit int) (packet, error) {
 
 func (c *client) step(m wire.Message) (saslMessage, error) {
 	c.send(saslRequestHeader, m)
-	p, err := c.receive(maxHandshakeFrame)
+	p, err := c.receive()
 	if err != nil {
 		return saslMessage{}, err
 	}
@@ -114,7 +115,7 @@ func (c *client) logIn(token Token) error {
 	sealing, badOut := newSeal(key, toServer, response["cipher"])
 	unsealing, badIn := newSeal(key, toClient, response["cipher"])
 	c.out = &wrapper{to: c.out, header: saslRequestHeader, seal: sealing, maxbuf: maxbuf}
-	c.in = &unwrapper{from: c.in, parse: parseResponse, seal: unsealing}
+	c.in = &unwrapper{from: c.in, parse: parseResponse, seal: unsealing, allowance: &c.allowance}
 	return errors.Join(badSize, badOut, badIn)
 }
 

@@ -14,12 +14,13 @@ import (
 func serveEcho(socket net.Conn, offer, password string) {
 	defer socket.Close()
 	c := newConn("client", parseRequest, socket)
+	c.calls.limit = maxRequestFrame
 	_, _ = io.ReadFull(c, make([]byte, len(saslPreamble)))
 	h := handshake{challenge: []byte(`realm="default",nonce="n",` + offer)}
-	_, _ = c.receive(maxFrame)
+	_, _ = c.receive(anyFrame())
 	auth := wire.Message{}.WithBytes(authMechanism, []byte(digestMD5)).WithBytes(authChallenge, h.challenge)
 	c.send(join(saslResponseHeader, step(stateNegotiate).WithBytes(saslAuths, auth)))
-	p, _ := c.receive(maxFrame)
+	p, _ := c.receive(anyFrame())
 	m, _ := p.sasl()
 	response, _ := parseDigest(string(m.token))
 	key, _ := response.sessionKey([]byte(password))
@@ -27,8 +28,8 @@ func serveEcho(socket net.Conn, offer, password string) {
 	if response.qop() != qopAuth {
 		_ = h.protect(response, key, c, &conn{})
 	}
-	_, _ = c.receive(maxFrame) // the context
-	p, _ = c.receive(maxFrame)
+	_, _ = c.receive(anyFrame()) // the context
+	p, _ = c.receive(anyFrame())
 	call, _, _ := p.call()
 	c.send(join(p.responseHeader(Reply{}), fmt.Appendf(nil, "%s %s.%s(%s)", response.qop(), call.Protocol, call.Method, call.Body)))
 }

@@ -17,6 +17,7 @@ type conn struct {
 	buf      *bufio.Reader
 	watching sync.WaitGroup
 
+	calls   allowance // for the frames that follow the handshake
 	in      io.Reader
 	sending sync.Mutex
 	out     io.Writer
@@ -61,10 +62,10 @@ func (c *conn) watch(stop func(error)) {
 	})
 }
 
-func (c *conn) send(frame []byte) {
+func (c *conn) send(pieces ...[]byte) {
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	_, _ = c.out.Write(withLength(frame)) // ends in c.Write
+	writeFrame(c.out, pieces...)
 }
 
 // blame names the peer as the source of err.
@@ -72,8 +73,8 @@ func (c *conn) blame(err error) error {
 	return fmt.Errorf("from the %s: %w", c.peer, err)
 }
 
-func (c *conn) receive(limit int) (packet, error) {
-	p, err := readPacket(c.in, limit, c.parse)
+func (c *conn) receive(a *allowance) (packet, error) {
+	p, err := readPacket(c.in, a, c.parse)
 	if err != nil {
 		return p, c.blame(err)
 	}

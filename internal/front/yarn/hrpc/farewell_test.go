@@ -17,7 +17,7 @@ func TestFarewellIsLeftOnlyAfterACallThatSucceeded(t *testing.T) {
 		synctest.Wait()
 
 		go r.Close()
-		p, err := readPacket(served, maxFrame, parseResponse)
+		p, err := readPacket(served, anyFrame(), parseResponse)
 		if err != nil || p.status != statusFatal || p.header.Text(responseException) != "Bye" {
 			t.Errorf("got %+v, %v, want a fatal response", p, err)
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -14,11 +15,6 @@ import (
 )
 
 const (
-	// maxHandshakeFrame is all that a stranger can make the relay hold.
-	maxHandshakeFrame = 64 << 10
-	// maxFrame is Hadoop's own default limit, so the relay refuses nothing that would have worked.
-	maxFrame = 128 << 20
-
 	rpcVersion   = 9
 	kindProtobuf = 2
 	saslCallID   = -33
@@ -42,36 +38,68 @@ const (
 var errTruncated = errors.New("truncated frame")
 
 // readFrame returns the content of the next frame, or io.EOF if r ends between frames.
-func readFrame(r io.Reader, limit int) ([]byte, error) {
+func readFrame(r io.Reader, a *allowance) ([]byte, error) {
+	size, err := readSize(r, a.limit)
+	if err == nil && size > smallFrame {
+		err = a.reserve(size)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if u, ok := r.(*unwrapper); ok && size <= len(u.unread) {
+		return u.take(size), nil // a large frame is not held twice
+	}
+	return readContent(r, size)
+}
+
+func readSize(r io.Reader, limit int) (int, error) {
 	var prefix [4]byte
 	if _, err := io.ReadFull(r, prefix[:]); errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, errTruncated
+		return 0, errTruncated
 	} else if err != nil {
-		return nil, err
+		return 0, err
 	}
 	size := int64(binary.BigEndian.Uint32(prefix[:]))
 	if size > int64(limit) {
-		return nil, fmt.Errorf("frame of %d bytes is over the limit of %d", size, limit)
+		return 0, fmt.Errorf("frame of %d bytes is over the limit of %d", size, limit)
 	}
-	// The size is only a claim: memory follows the bytes that arrive.
-	frame, err := io.ReadAll(io.LimitReader(r, size))
-	if err == nil && int64(len(frame)) < size {
-		return nil, errTruncated
-	}
-	return frame, err
+	return int(size), nil
 }
 
-// withLength returns a frame as it is on the wire.
-func withLength(content []byte) []byte {
-	return append(binary.BigEndian.AppendUint32(nil, uint32(len(content))), content...)
+func readContent(r io.Reader, size int) ([]byte, error) {
+	content := make([]byte, size)
+	_, err := io.ReadFull(r, content)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errTruncated
+	}
+	return content, err
 }
 
-// join returns the content of a frame that holds these messages.
-func join(messages ...wire.Message) (content []byte) {
+// writeFrame writes a frame with these pieces as its content. A small one takes one write, and a large piece is not copied.
+func writeFrame(w io.Writer, pieces ...[]byte) {
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	buffer := binary.BigEndian.AppendUint32(make([]byte, 0, 4+min(size, smallWrap)), uint32(size))
+	for _, piece := range pieces {
+		if len(piece) > cap(buffer)-len(buffer) {
+			_, _ = w.Write(buffer) // A write that fails shows in the next read.
+			buffer = slices.Clip(piece)
+		} else {
+			buffer = append(buffer, piece...)
+		}
+	}
+	_, _ = w.Write(buffer)
+}
+
+// delimit returns the pieces of a frame that holds these messages.
+func delimit(messages ...wire.Message) [][]byte {
+	pieces := make([][]byte, 0, 2*len(messages))
 	for _, m := range messages {
-		content = protowire.AppendBytes(content, m)
+		pieces = append(pieces, protowire.AppendVarint(nil, uint64(len(m))), m)
 	}
-	return content
+	return pieces
 }
 
 // A packet is a frame whose header has been read: a client's request or a server's response.
@@ -81,17 +109,22 @@ type packet struct {
 	status uint64 // statusSuccess in a request
 	header wire.Message
 	rest   []byte // what follows the header
+	// reserved is its part of the room for large frames.
+	reserved int64
 }
 
 // A parser is parseRequest or parseResponse.
 type parser func(frame []byte) (packet, error)
 
-func readPacket(r io.Reader, limit int, parse parser) (packet, error) {
-	frame, err := readFrame(r, limit)
+func readPacket(r io.Reader, a *allowance, parse parser) (packet, error) {
+	frame, err := readFrame(r, a)
+	reserved := a.arrived()
 	if err != nil {
 		return packet{}, err
 	}
-	return parse(frame)
+	p, err := parse(frame)
+	p.reserved = reserved
+	return p, err
 }
 
 func parseRequest(frame []byte) (packet, error) {
@@ -103,7 +136,7 @@ func parseRequest(frame []byte) (packet, error) {
 	if !ok {
 		return packet{}, errors.New("request header has no call id")
 	}
-	return packet{frame, int32(protowire.DecodeZigZag(id & math.MaxUint32)), statusSuccess, header, rest}, nil
+	return packet{frame, int32(protowire.DecodeZigZag(id & math.MaxUint32)), statusSuccess, header, rest, 0}, nil
 }
 
 // call decodes a protobuf request. target is the header that names its method.
@@ -154,7 +187,7 @@ func parseResponse(frame []byte) (packet, error) {
 	if !hasID || !hasStatus || status > statusFatal {
 		return packet{}, errors.New("response header lacks a call id or a known status")
 	}
-	return packet{frame, int32(id), status, header, rest}, nil
+	return packet{frame, int32(id), status, header, rest, 0}, nil
 }
 
 func (p packet) reply() (Reply, error) {

@@ -19,7 +19,7 @@ func FuzzFrame(f *testing.F) {
 	f.Add([]byte("\x7f\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		fatal := startsFatal(stream)
-		frame, err := readFrame(bytes.NewReader(stream), maxFrame)
+		frame, err := readFrame(bytes.NewReader(stream), &allowance{limit: maxHandshakeFrame})
 		if err != nil {
 			return
 		}

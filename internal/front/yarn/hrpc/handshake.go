@@ -76,7 +76,7 @@ func (s *session) shakeHands() (h handshake, err error) {
 
 // passSASL passes one step on, or the server's refusal to take another.
 func passSASL(from, to *conn) (saslMessage, error) {
-	p, err := from.receive(maxHandshakeFrame)
+	p, err := from.receive(&allowance{limit: maxHandshakeFrame})
 	if err != nil {
 		return saslMessage{}, err
 	}
@@ -155,9 +155,9 @@ func (h handshake) protect(response digest, key [16]byte, client, server *conn) 
 			return err
 		}
 	}
-	client.in = &unwrapper{from: client, parse: parseRequest, seal: seals[0]}
+	client.in = &unwrapper{from: client, parse: parseRequest, seal: seals[0], allowance: &client.calls}
 	server.out = &wrapper{to: server, header: saslRequestHeader, seal: seals[1], maxbuf: serverMax}
-	server.in = &unwrapper{from: server, parse: parseResponse, seal: seals[2]}
+	server.in = &unwrapper{from: server, parse: parseResponse, seal: seals[2], allowance: &server.calls}
 	client.out = &wrapper{to: client, header: saslResponseHeader, seal: seals[3], maxbuf: clientMax}
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 )
 
@@ -86,6 +87,8 @@ type Relay struct {
 	drain, kill     context.CancelFunc
 	serving         sync.RWMutex // shared by each Serve, so that none adds a connection while Close waits
 	connections     errgroup.Group
+	// Room for large frames. A call has its request's before it waits for its response's.
+	requests, responses *semaphore.Weighted
 
 	faults      *rate.Limiter
 	unlogged    atomic.Int64
@@ -99,6 +102,7 @@ func New(options Options) *Relay {
 	r.draining, r.drain = context.WithCancel(context.Background())
 	r.alive, r.kill = context.WithCancel(context.Background())
 	r.connections.SetLimit(maxConnections)
+	r.requests, r.responses = newRoom(maxRequestFrame), newRoom(maxResponseFrame)
 	r.faults = rate.NewLimiter(rate.Every(faultInterval), faultBurst)
 	r.unreachable.Interval = unreachableInterval
 	return r
@@ -156,6 +160,8 @@ func (r *Relay) relay(client net.Conn) {
 	}
 	s := &session{relay: r, client: newConn("client", parseRequest, client), server: newConn("server", parseResponse, server)}
 	s.ctx, s.stop = context.WithCancelCause(r.alive)
+	s.client.calls = allowance{limit: maxRequestFrame, room: r.requests, ctx: s.ctx, stop: s.stop}
+	s.server.calls = allowance{limit: maxResponseFrame, room: r.responses, ctx: s.ctx, stop: s.stop}
 	var closing sync.WaitGroup
 	closing.Go(func() {
 		<-s.ctx.Done()
@@ -174,6 +180,8 @@ func (r *Relay) relay(client net.Conn) {
 		s.readers.Wait()
 		s.client.watching.Wait()
 		s.server.watching.Wait()
+		s.client.calls.close()
+		s.server.calls.close()
 	}()
 	s.stop(s.run())
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"io"
 	"log/slog"
@@ -196,6 +197,15 @@ func (p *peer) wantClosed() {
 	if n, err := p.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		p.t.Fatalf("read %d bytes and %v, want a closed connection", n, err)
 	}
+}
+
+// anyFrame is the allowance of a test's own peer.
+func anyFrame() *allowance { return &allowance{limit: maxResponseFrame} }
+
+func join(messages ...wire.Message) []byte { return slices.Concat(delimit(messages...)...) }
+
+func withLength(content []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(content))), content...)
 }
 
 func framed(messages ...wire.Message) []byte { return withLength(join(messages...)) }

@@ -24,7 +24,8 @@ type session struct {
 
 	identifier []byte
 	responses  chan arrival
-	succeeded  bool // the last call did
+	reserved   int64 // by the response that is in use
+	succeeded  bool  // the last call did
 }
 
 // An arrival is a response, or the reason why no more will come.
@@ -79,6 +80,8 @@ func (s *session) serveCalls() error {
 			if err := s.answer(r); err != nil {
 				return err
 			}
+			s.client.calls.release(r.reserved)
+			s.releaseResponse()
 		case a := <-s.responses:
 			return s.unexpected(a)
 		case <-s.relay.draining.Done():
@@ -94,7 +97,7 @@ func (s *session) serveCalls() error {
 func (s *session) takeLeave() error {
 	if farewell := s.relay.options.Farewell; farewell != nil && s.succeeded && s.ctx.Err() == nil {
 		if reply, ok := farewell(s.identifier); ok {
-			s.client.send(join(packet{id: noCallID}.responseHeader(reply).WithInt(responseStatus, statusFatal)))
+			s.client.send(delimit(packet{id: noCallID}.responseHeader(reply).WithInt(responseStatus, statusFatal))...)
 		}
 	}
 	return io.EOF
@@ -103,12 +106,13 @@ func (s *session) takeLeave() error {
 // readRequests queues calls, and passes the connection context and pings straight on.
 func (s *session) readRequests(calls chan<- packet) error {
 	for {
-		r, err := s.client.receive(maxFrame)
+		r, err := s.client.receive(&s.client.calls)
 		if err != nil {
 			return err
 		}
 		if r.id < 0 {
 			s.server.send(r.frame)
+			s.client.calls.release(r.reserved)
 			continue
 		}
 		select {
@@ -121,11 +125,14 @@ func (s *session) readRequests(calls chan<- packet) error {
 
 // readResponses queues the server's close behind its responses, so that none is lost to it.
 func (s *session) readResponses() {
-	for a := (arrival{}); a.err == nil; {
-		a.packet, a.err = s.server.receive(maxFrame)
+	for {
+		p, err := s.server.receive(&s.server.calls)
 		select {
-		case s.responses <- a:
+		case s.responses <- arrival{p, err}:
 		case <-s.ctx.Done():
+			return
+		}
+		if err != nil {
 			return
 		}
 	}
@@ -137,7 +144,7 @@ func (s *session) answer(r packet) error {
 	if kind, _ := r.header.Uint(requestKind); kind != kindProtobuf {
 		resp, err := s.exchange(r.id, r.frame) // It names no method that a Handler could know.
 		if err == nil {
-			s.client.send(resp.frame)
+			s.respond(resp.frame)
 		}
 		return err
 	}
@@ -149,7 +156,7 @@ func (s *session) answer(r packet) error {
 	type outcome struct{ exception, message string }
 	headers := map[outcome]wire.Message{} // the server's own, for the outcome that the Handler passes on
 	reply, err := s.relay.options.Handler(s.identifier, call, func(call Call) (Reply, error) {
-		resp, err := s.exchange(r.id, join(r.header, retarget(target, call), call.Body))
+		resp, err := s.exchange(r.id, delimit(r.header, retarget(target, call), call.Body)...)
 		if err != nil {
 			s.stop(err) // whatever the Handler makes of it
 			return Reply{}, err
@@ -174,24 +181,38 @@ func (s *session) answer(r packet) error {
 		header = r.responseHeader(reply)
 	}
 	if s.succeeded = reply.Exception == ""; !s.succeeded {
-		s.client.send(join(header))
+		s.respond(delimit(header)...)
 	} else {
-		s.client.send(join(header, reply.Body))
+		s.respond(delimit(header, reply.Body)...)
 	}
 	return nil
 }
 
+// respond sends the client a frame.
+func (s *session) respond(pieces ...[]byte) {
+	if s.client.calls.held.Load()+s.server.calls.held.Load() > 0 {
+		defer stopIfSlow(s.stop).Stop()
+	}
+	s.client.send(pieces...)
+}
+
+func (s *session) releaseResponse() {
+	s.server.calls.release(s.reserved)
+	s.reserved = 0
+}
+
 // exchange sends one request and waits for its response. As only one is ever outstanding,
 // all that are made for one call can bear that call's id.
-func (s *session) exchange(id int32, frame []byte) (packet, error) {
-	if s.ctx.Err() == nil {
-		s.server.send(frame)
+func (s *session) exchange(id int32, pieces ...[]byte) (packet, error) {
+	if s.releaseResponse(); s.ctx.Err() == nil {
+		s.server.send(pieces...)
 	}
 	select {
 	case a := <-s.responses:
 		if a.err != nil || a.status == statusFatal || a.id != id {
 			return packet{}, s.unexpected(a)
 		}
+		s.reserved = a.reserved
 		return a.packet, nil
 	case <-s.ctx.Done():
 		return packet{}, context.Cause(s.ctx)
@@ -204,7 +225,7 @@ func (s *session) unexpected(a arrival) error {
 	case a.err != nil:
 		return a.err
 	case a.status == statusFatal:
-		s.client.send(a.frame)
+		s.respond(a.frame)
 		return a.refusal()
 	}
 	return s.server.blame(fmt.Errorf("response to call %d, which is not in progress", a.id))

@@ -22,10 +22,10 @@ func (r *rig) loginWrapped(v vector) (client, server *peer) {
 			return p, err
 		}
 	}
-	client.out = &wrapper{client.Conn, saslRequestHeader, v.seal(r.t, toServer), maxFrame}
-	server.out = &wrapper{server.Conn, saslResponseHeader, v.seal(r.t, toClient), maxFrame}
-	client.in = &unwrapper{from: client.Conn, parse: atMost(60, parseResponse), seal: v.seal(r.t, toClient)}
-	server.in = &unwrapper{from: server.Conn, parse: atMost(100, parseRequest), seal: v.seal(r.t, toServer)}
+	client.out = &wrapper{client.Conn, saslRequestHeader, v.seal(r.t, toServer), 2 * maxResponseFrame}
+	server.out = &wrapper{server.Conn, saslResponseHeader, v.seal(r.t, toClient), 2 * maxResponseFrame}
+	client.in = &unwrapper{from: client.Conn, parse: atMost(60, parseResponse), seal: v.seal(r.t, toClient), allowance: anyFrame()}
+	server.in = &unwrapper{from: server.Conn, parse: atMost(100, parseRequest), seal: v.seal(r.t, toServer), allowance: anyFrame()}
 	return client, server
 }
 

@@ -80,9 +80,9 @@ func (a *attempt) register(call hrpc.Call, server hrpc.Invoke) (hrpc.Reply, erro
 		a.untouched = a.observing && (a.untouched || !a.registered && !a.provoked)
 		response, err := wire.Parse(reply.Body)
 		a.keepNodeTokens(response, registeredNodeTokens)
-		a.registration = response.Filter(func(f wire.Field) bool { return f.Number != registeredContainers && f.Number != registeredNodeTokens })
+		a.registration = response.Select(func(f wire.Field) bool { return f.Number != registeredContainers && f.Number != registeredNodeTokens })
 		if a.notedAt = (time.Time{}); err == nil && !a.untouched {
-			reply.Body = a.withoutKnownContainers(response, registeredContainers)
+			reply.Body = a.dropKnownContainers(response, registeredContainers).Apply(response)
 		}
 		a.resuming = false
 	case reply.Exception == exceptionInvalidCall && strings.Contains(reply.Message, "already registered") && (!a.registered || a.resuming):
@@ -116,19 +116,19 @@ func (a *attempt) canPart() bool {
 	return (a.registered || a.untouched) && !a.resuming && !a.closed && !a.tokenRolled && a.dismissal == ""
 }
 
-// withoutKnownContainers leaves only those that are news to the master. AMRMClient takes
+// dropKnownContainers leaves only those that are news to the master. AMRMClient takes
 // each one off its outstanding scheduling requests, even if it has done so before.
-func (a *attempt) withoutKnownContainers(response wire.Message, list wire.Number) wire.Message {
-	return response.Filter(func(f wire.Field) bool {
+func (a *attempt) dropKnownContainers(response wire.Message, list wire.Number) wire.Edits {
+	return response.Edit(func(f wire.Field) wire.Message {
 		if f.Number != list {
-			return true
+			return f.Raw
 		}
 		id := readContainerID(f.Message().Message(containerIdentity))
 		if id.attempt == a.id.number || a.inherited[id] {
-			return false
+			return nil
 		}
 		a.inherited[id] = true
-		return true
+		return f.Raw
 	})
 }
 

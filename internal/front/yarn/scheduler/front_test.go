@@ -260,6 +260,25 @@ func TestRetriedHeartbeatCountsOnceAndLosesNothing(t *testing.T) {
 	}
 }
 
+func TestLargeReplyIsNotKeptAndYetIsRepeatedAsItWas(t *testing.T) {
+	inBubble(t, nil, func(f *fixture) {
+		filler := textField(900, strings.Repeat("x", maxKeptReply))
+		f.cluster.extraReply = filler
+		f.master.want(2, small)
+		f.master.want(3, large) // under an id of the proxy's
+		f.run(1)
+		f.dropNextReply = true
+		f.run(1)
+		for _, a := range f.front.attempts {
+			f.check(f.cluster.granted == 5 && len(f.master.workers) == 0 && a.last.reply == nil)
+		}
+		f.run(1)
+		f.check(len(f.master.workers) == 5 && maps.Equal(f.master.requestIDs, map[int64]bool{0: true}) && hasField(f.master.lastReply, filler))
+		f.run(5)
+		f.check(f.cluster.granted == 5 && f.status().Started == 5)
+	})
+}
+
 func TestInvalidAskIsLeftToTheMaster(t *testing.T) {
 	inBubble(t, nil, func(f *fixture) {
 		f.master.want(60, small)

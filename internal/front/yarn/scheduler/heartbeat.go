@@ -3,6 +3,8 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,17 +19,47 @@ import (
 	"github.com/rmproxy/rmproxy/internal/front/yarn/hrpc"
 )
 
+// maxKeptReply holds about a hundred containers.
+const maxKeptReply = 64 << 10
+
 var expectedID = regexp.MustCompile(`expect responseId to be (\d+)`)
 
 // A heartbeat is one allocate call, however often the master sends it.
 type heartbeat struct {
-	id       int64        // as the master numbers it
-	received wire.Message // from the master
+	id       int64         // as the master numbers it
+	received wire.FieldSet // from the master
+	progress wire.Message
 	passed   wire.Message // the part of sent that is the master's own
 	sent     wire.Message
 	// testsHandler says that sent has handlerTest in place of what the master asks for.
 	testsHandler bool
-	reply        []byte // to the master; nil until the server has answered
+	answered     bool
+	// The reply to the master is kept for a retry, or if it is large only the edits that made it of the server's.
+	reply    wire.Message
+	edits    wire.Edits
+	replySum uint32
+}
+
+// keep drops all that a retry does not need, since the master may now be silent for a long time.
+func (h *heartbeat) keep(response, reply wire.Message, edits wire.Edits) {
+	h.answered, h.passed, h.sent = true, nil, h.progress.WithInt(requestID, h.sent.Int(requestID, 0))
+	if len(response) <= maxKeptReply {
+		h.reply = reply
+	} else {
+		h.edits, h.replySum = edits, crc32.ChecksumIEEE(response)
+	}
+}
+
+// repeat answers a retry. The server too keeps its last reply, and gives it again for the same id.
+func (h *heartbeat) repeat(server hrpc.Invoke) (hrpc.Reply, error) {
+	if h.edits == nil {
+		return hrpc.Reply{Body: h.reply}, nil
+	}
+	reply, err := server(hrpc.Call{Protocol: protocolName, Method: methodAllocate, Body: h.sent})
+	if crc32.ChecksumIEEE(reply.Body) == h.replySum {
+		reply.Body = h.edits.Apply(reply.Body)
+	}
+	return reply, err
 }
 
 func (a *attempt) allocate(request wire.Message, server hrpc.Invoke) (hrpc.Reply, error) {
@@ -50,9 +82,9 @@ func (a *attempt) allocate(request wire.Message, server hrpc.Invoke) (hrpc.Reply
 	case a.last != nil && a.last.id == id:
 		// The server ignores the body of a retry, so what is new in it waits for the next.
 		a.absorb(request, a.last)
-		if a.last.reply != nil {
+		if a.last.answered {
 			a.workers.retold()
-			return hrpc.Reply{Body: a.last.reply}, nil
+			return a.last.repeat(server)
 		}
 	default:
 		if a.absorb(request, nil); a.heartbeatLost {
@@ -63,7 +95,9 @@ func (a *attempt) allocate(request wire.Message, server hrpc.Invoke) (hrpc.Reply
 		if err := a.failIfDue(server); err != nil {
 			return hrpc.Reply{}, err
 		}
-		a.last = a.compose(id, request)
+		progress := request.Select(func(f wire.Field) bool { return f.Number == requestProgress })
+		a.last = &heartbeat{id: id, received: wire.FieldSet{}.With(request), progress: progress}
+		a.compose(a.last)
 	}
 	if a.dismissal != "" {
 		a.release()
@@ -86,8 +120,8 @@ func (a *attempt) overhear(id int64, request wire.Message, server hrpc.Invoke) (
 	case reply.Exception != "" || bad != nil:
 		a.requests.failed(isInvalid(reply))
 		a.last = nil
-	case a.last.reply == nil:
-		a.last.reply = []byte{}
+	case !a.last.answered:
+		a.last.answered = true
 		a.digest(response)
 	}
 	return reply, err
@@ -96,8 +130,8 @@ func (a *attempt) overhear(id int64, request wire.Message, server hrpc.Invoke) (
 // absorb takes in what the master says. For a retry, that is what differs from the first try.
 func (a *attempt) absorb(request wire.Message, retried *heartbeat) {
 	if retried != nil {
-		request = request.Without(retried.received)
-		retried.received = slices.Concat(retried.received, request)
+		request = request.Filter(retried.received.Lacks)
+		retried.received = retried.received.With(request)
 	}
 	a.workers.notice(request)
 	// Releases come first: an ask in the same heartbeat may be for their replacements.
@@ -113,7 +147,7 @@ func (a *attempt) absorb(request wire.Message, retried *heartbeat) {
 		case requestScheduling:
 			a.requests.unread = append(a.requests.unread, f.Raw...)
 		case requestAsk:
-			ask, more := a.requests.absorb(f.Message(), retried != nil && retried.reply != nil)
+			ask, more := a.requests.absorb(f.Message(), retried != nil && retried.answered)
 			a.workers.askedFor(more, readSize(f.Message().Message(askSize)))
 			if len(ask) > 0 {
 				passed = passed.Append(requestAsk, ask)
@@ -122,30 +156,30 @@ func (a *attempt) absorb(request wire.Message, retried *heartbeat) {
 			passed = append(passed, f.Raw...)
 		}
 	}
-	a.carry = append(a.carry.Without(passed), passed...)
+	if len(a.carry) > 0 {
+		passed = append(a.carry.Without(passed), passed...)
+	}
+	a.carry = passed
 	a.absorbPlacements()
 }
 
 // compose builds the request that the server gets.
-func (a *attempt) compose(id int64, request wire.Message) *heartbeat {
-	h := &heartbeat{id: id, received: request}
-	progress := request.Filter(func(f wire.Field) bool { return f.Number == requestProgress })
-	switch {
+func (a *attempt) compose(h *heartbeat) {
+	switch h.testsHandler = false; {
 	case a.resuming: // The server may have answered this id already, so send nothing that matters.
-		h.sent = progress.WithInt(requestID, a.resumeID)
-		return h
+		h.sent = h.progress.WithInt(requestID, a.resumeID)
+		return
 	case len(a.requests.unread) > 0:
-		h.sent, h.testsHandler = append(progress.WithInt(requestID, id), handlerTest()...), true
+		h.sent, h.testsHandler = append(h.progress.WithInt(requestID, h.id), handlerTest()...), true
 	default:
 		h.passed, a.carry = a.carry, nil
-		h.sent = append(h.passed.WithInt(requestID, id), a.requests.asks(!a.observing)...)
+		h.sent = slices.Concat(h.passed, wire.Message{}.WithInt(requestID, h.id), a.requests.asks(!a.observing))
 	}
 	a.blacklist.follow(a.workload.Avoid())
 	if changes := a.blacklist.changes(); changes != nil {
 		h.sent = h.sent.Append(requestBlacklist, changes)
 		a.writeNote() // before the server has them: it never says what is on its list
 	}
-	return h
 }
 
 func (a *attempt) send(h *heartbeat, server hrpc.Invoke) (hrpc.Reply, error) {
@@ -164,7 +198,7 @@ func (a *attempt) send(h *heartbeat, server hrpc.Invoke) (hrpc.Reply, error) {
 		case strings.Contains(reply.Message, refusedUpdate):
 			a.requests.handler = replacing
 			a.absorbPlacements()
-			*h = *a.compose(h.id, h.received)
+			a.compose(h)
 			reply, err = call()
 		case reply.Exception == "":
 			a.requests.handler = batching
@@ -187,28 +221,29 @@ func (a *attempt) send(h *heartbeat, server hrpc.Invoke) (hrpc.Reply, error) {
 		return reply, nil
 	}
 	a.resuming = false
-	h.reply = a.digest(response)
-	return hrpc.Reply{Body: h.reply}, nil
+	edits := a.digest(response)
+	edited := edits.Apply(response)
+	h.keep(response, edited, edits)
+	return hrpc.Reply{Body: edited}, nil
 }
 
 func isInvalid(reply hrpc.Reply) bool {
 	return strings.HasPrefix(reply.Exception, exceptionInvalidPrefix) || strings.Contains(reply.Message, refusedPlacement)
 }
 
-// digest learns from the server's answer, and returns it as the master must see it.
-func (a *attempt) digest(response wire.Message) wire.Message {
+// digest learns from the server's answer, and returns what the master must see otherwise.
+func (a *attempt) digest(response wire.Message) wire.Edits {
 	a.requests.answering()
 	a.keepNodeTokens(response, replyNodeTokens)
-	rewritten := make(wire.Message, 0, len(response))
-	for f := range response.Fields {
+	edits := response.Edit(func(f wire.Field) wire.Message {
 		switch f.Number {
 		case replyGranted:
-			f.Raw = a.granted(f)
+			return a.granted(f)
 		case replyRejected:
-			f.Raw = a.requests.rejected(f)
+			return a.requests.rejected(f)
 		}
-		rewritten = append(rewritten, f.Raw...)
-	}
+		return f.Raw
+	})
 	a.requests.answered()
 
 	for f := range response.Repeated(replyCompleted) {
@@ -229,7 +264,8 @@ func (a *attempt) digest(response wire.Message) wire.Message {
 		a.options.Keys.Add(token.Bytes(tokenIdentifier), token.Bytes(tokenPassword))
 		a.tokenRolled = true
 	}
-	return a.withoutKnownContainers(rewritten, replyRecovered)
+	maps.Copy(edits, a.dropKnownContainers(response, replyRecovered))
+	return edits
 }
 
 // granted follows a new container, and returns it under the request id that the master knows.
