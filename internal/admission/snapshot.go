@@ -138,7 +138,7 @@ func (c *Core) Restore(snapshots []Snapshot) (map[string][]RestoredStart, error)
 			return nil, fmt.Errorf("workload %q: %w", snapshot.Name, err)
 		}
 	}
-	starts := map[string][]RestoredStart{}
+	starts := roomForStarts(snapshots)
 	for i, w := range workloads {
 		c.addLocked(w)
 		w.admitted, w.refused, w.collapsed = snapshots[i].Admitted, snapshots[i].Refused, snapshots[i].Collapsed
@@ -151,6 +151,20 @@ func (c *Core) Restore(snapshots []Snapshot) (map[string][]RestoredStart, error)
 		}
 	}
 	return starts, nil
+}
+
+// roomForStarts spares a large state the copies that growing slices would leave behind.
+func roomForStarts(snapshots []Snapshot) map[string][]RestoredStart {
+	counts, starts := map[string]int{}, map[string][]RestoredStart{}
+	for _, snapshot := range snapshots {
+		for _, saved := range snapshot.Starts {
+			counts[saved.Worker.Front]++
+		}
+	}
+	for front, count := range counts {
+		starts[front] = make([]RestoredStart, 0, count)
+	}
+	return starts
 }
 
 func (w *Workload) restoreStart(saved StartSnapshot) *Start {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -25,7 +24,8 @@ const (
 	// format is raised when a release would misread the files of the one before. Each
 	// earlier format must then still be read; testdata has a file of each.
 	format = 1
-	// maxFileBytes is room for some 200,000 workers.
+	// maxFileBytes is room for some 350,000 workers. They take more memory than their file does, which is
+	// read and written in a stream: so a process can open what one with as much memory has stored.
 	maxFileBytes = 128 << 20
 )
 
@@ -50,29 +50,33 @@ func checkRegular(path string) error {
 	return nil
 }
 
-func readRegular(path string) ([]byte, error) {
+func openRegular(path string) (*os.File, error) {
 	if err := checkRegular(path); err != nil {
 		return nil, err
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, maxFileBytes))
+	return os.Open(path)
 }
 
 // read returns an empty File if there is none.
 func read(path string) (File, error) {
-	data, err := readRegular(path)
+	f, err := openRegular(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return File{}, nil
 	}
 	if err != nil {
 		return File{}, err
 	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.Size() > maxFileBytes {
+		return File{}, fmt.Errorf("%w: its %d bytes are over the limit of %d", errDamaged, info.Size(), maxFileBytes)
+	}
 	var file File
-	if err := jsonv1.Unmarshal(data, &file); err != nil {
+	// For the errors of encoding/json the library would first read all into memory.
+	err = jsonv2.UnmarshalRead(f, &file, jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		return File{}, err
+	}
+	if err != nil {
 		return File{}, fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	if file.Format != format {

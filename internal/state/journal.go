@@ -1,8 +1,9 @@
 package state
 
 import (
-	"bytes"
+	"bufio"
 	"encoding/json"
+	"io"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -29,7 +30,7 @@ type journal struct {
 
 	mu    sync.Mutex
 	file  *os.File
-	bytes int
+	bytes int64
 }
 
 type queuedNote struct {
@@ -44,13 +45,18 @@ func newJournal(statePath string) *journal {
 // read passes over a line that was cut short.
 func (j *journal) read() (notes []admission.Note) {
 	for _, path := range []string{j.covered, j.path} {
-		data, _ := readRegular(path)
-		for line := range bytes.Lines(data) {
+		f, err := openRegular(path)
+		if err != nil {
+			continue
+		}
+		lines := bufio.NewScanner(io.LimitReader(f, maxJournalBytes))
+		for lines.Buffer(nil, maxJournalBytes); lines.Scan(); {
 			var note admission.Note
-			if json.Unmarshal(line, &note) == nil {
+			if json.Unmarshal(lines.Bytes(), &note) == nil {
 				notes = append(notes, note)
 			}
 		}
+		_ = f.Close()
 	}
 	return notes
 }
@@ -94,11 +100,13 @@ func (j *journal) write(note admission.Note) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if err == nil && j.file == nil {
-		j.file, err = os.OpenFile(j.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		if j.file, err = os.OpenFile(j.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
+			j.bytes, err = j.file.Seek(0, io.SeekEnd) // an earlier process may have begun it
+		}
 	}
-	if err == nil && j.bytes < maxJournalBytes {
+	if err == nil && j.bytes+int64(len(line)) < maxJournalBytes {
 		n, _ := j.file.Write(append([]byte("\n"), line...)) // the line before may have been cut short
-		j.bytes += n
+		j.bytes += int64(n)
 	}
 }
 

@@ -58,7 +58,7 @@ type Keeper struct {
 	journal *journal
 
 	// Used only before Start.
-	file   File
+	saved  map[string]json.RawMessage // the sections
 	starts map[string][]admission.RestoredStart
 	damage error // of the sections
 	// Fixed from Start on.
@@ -113,7 +113,7 @@ func (k *Keeper) restore() error {
 		k.fault.Store(new(err.Error()))
 		k.log.Warn("cannot read the state file: going on without one", "cause", err.Error())
 	case file.Format != 0:
-		k.file = file
+		k.saved = file.Sections
 		k.log.Info("state restored", "workloads", len(file.Workloads), "saved_at", file.SavedAt)
 	}
 	return nil
@@ -133,7 +133,7 @@ func (k *Keeper) setAside(cause error, outcome string) {
 // Keep restores a front, and saves it from now on. Its name is the one in its workers.
 func (k *Keeper) Keep(name string, section Section, order Order) {
 	k.sections[order][name] = section
-	saved, ok := k.file.Sections[name]
+	saved, ok := k.saved[name]
 	if !ok {
 		saved = json.RawMessage(emptySection)
 	}
@@ -154,7 +154,7 @@ func (k *Keeper) Start() {
 			saved.Start.Report(admission.Event{Phase: admission.Gone})
 		}
 	}
-	k.file, k.starts = File{}, nil
+	k.saved, k.starts = nil, nil
 	if k.path == "" {
 		return
 	}
