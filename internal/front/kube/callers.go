@@ -73,10 +73,12 @@ func (c *callers) refused(r *http.Request, t target) bool {
 func (c *callers) review(r *http.Request, t target) (allowed, answered bool) {
 	header := credentials(r.Header)
 	header.Set("Content-Type", runtime.ContentTypeJSON)
-	answer, err := c.upstream.ask(r.Context(), http.MethodPost, header, access.Question("create", t.kind.Group(), t.kind.Resource(), t.namespace), access.Path)
-	switch {
-	case err != nil:
+	answer, done, err := c.upstream.ask(r.Context(), http.MethodPost, header, access.Question("create", t.kind.Group(), t.kind.Resource(), t.namespace), access.Path)
+	if err != nil {
 		return false, false
+	}
+	defer done()
+	switch {
 	case answer.Status == http.StatusUnauthorized:
 		return false, true
 	case answer.Status == http.StatusForbidden: // a caller with a name may lack only the right to ask

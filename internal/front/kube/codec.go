@@ -7,6 +7,7 @@ import (
 	"math"
 	"mime"
 	"net/http"
+	"sync"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -51,8 +52,15 @@ func decode[T runtime.Object](header http.Header, body []byte, into T) (T, error
 	return typed, nil
 }
 
+// decodingLarge has the answers that take megabytes to unpack and decode do so in turn.
+var decodingLarge sync.Mutex
+
 // decodeAnswer is decode for an answer, which is compressed if its caller allowed that.
 func decodeAnswer[T runtime.Object](answer *proxy.Answer, into T) (T, error) {
+	if len(answer.Body) > usualReplyBytes || answer.Header.Get("Content-Encoding") != "" {
+		decodingLarge.Lock()
+		defer decodingLarge.Unlock()
+	}
 	return decode(answer.Header, front.PlainBody(answer, maxReplyBytes), into)
 }
 

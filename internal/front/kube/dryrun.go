@@ -23,8 +23,10 @@ func (c *create) sendDry(ctx context.Context) (*proxy.Answer, error) {
 	query.Set("dryRun", "All")
 	target := c.front.upstream.url.JoinPath(c.target.path()...)
 	target.RawQuery = query.Encode()
-	answer, err := c.front.upstream.askAt(ctx, c.request.Method, header, c.body, target)
-	if err != nil && !connected.Load() {
+	answer, done, err := c.front.upstream.askAt(ctx, c.request.Method, header, c.body, target)
+	if err == nil {
+		done() // only a pod is large, and that is not looked at
+	} else if !connected.Load() {
 		err = fmt.Errorf("%w: %w", proxy.ErrNotSent, err)
 	}
 	return answer, err

@@ -37,10 +37,12 @@ func (f *Front) lookupFor(r *http.Request, t target) lookup {
 
 // get returns a nil pod if the server says that there is none.
 func (l lookup) get(ctx context.Context) (*proxy.Answer, *corev1.Pod, error) {
-	answer, err := l.upstream.ask(ctx, http.MethodGet, l.header.Clone(), nil, l.target.path()...)
-	switch {
-	case err != nil:
+	answer, done, err := l.upstream.ask(ctx, http.MethodGet, l.header.Clone(), nil, l.target.path()...)
+	if err != nil {
 		return nil, nil, err
+	}
+	defer done()
+	switch {
 	case answer.Status == http.StatusNotFound:
 		return answer, nil, nil
 	case answer.Status == http.StatusForbidden:

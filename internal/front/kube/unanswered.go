@@ -15,6 +15,8 @@ import (
 
 const (
 	maxUnanswered = 10_000
+	// A chase holds its create's body, and chaseCost more. One that finds no room is left to the caller's retry.
+	maxChasedBytes, chaseCost = 16 << 20, 16 << 10
 	// lookEvery spaces the look-ups for retries, which would otherwise load a sick server.
 	lookEvery = 2 * time.Second
 )
@@ -68,8 +70,11 @@ func (c *create) leaveUnanswered(u *unanswered, failure admission.Event) {
 	if c.key != "" {
 		c.front.unanswered.Add(c.key, u, c.keep)
 	}
-	if c.podName != "" {
-		go c.chase(c.front.ctx, u)
+	if size := int64(cap(c.body) + chaseCost); c.podName != "" && c.front.chased.TryAcquire(size) {
+		go func() {
+			defer c.front.chased.Release(size)
+			c.chase(c.front.ctx, u)
+		}()
 	}
 }
 

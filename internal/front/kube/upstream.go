@@ -28,6 +28,8 @@ type upstream struct {
 	forward, upgrade http.RoundTripper
 	// own has the proxy's credentials, and is used only to follow, inspect and release pods and to write events.
 	own podwatch.Client
+	// largeReply is held from the reading of one until it has been used.
+	largeReply chan struct{}
 }
 
 func newUpstream(config *rest.Config) (*upstream, error) {
@@ -35,7 +37,7 @@ func newUpstream(config *rest.Config) (*upstream, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &upstream{url: base}
+	u := &upstream{url: base, largeReply: make(chan struct{}, 1)}
 	anonymous := rest.AnonymousClientConfig(config)
 	if u.forward, err = newTransport(anonymous, true); err != nil {
 		return nil, err
@@ -113,28 +115,44 @@ const (
 	askTimeout = 3 * time.Second
 	// maxReplyBytes bounds its answer, and any compressed answer once it is unpacked.
 	maxReplyBytes = 16 << 20
+	// Replies that are larger than usualReplyBytes take turns.
+	usualReplyBytes = 64 << 10
 )
 
-// ask makes a request with the given headers, which hold a caller's credentials.
-func (u *upstream) ask(ctx context.Context, method string, header http.Header, body []byte, path ...string) (*proxy.Answer, error) {
+// ask makes a request with the given headers, which hold a caller's credentials. Unless
+// it fails, call done when the answer has been used.
+func (u *upstream) ask(ctx context.Context, method string, header http.Header, body []byte, path ...string) (_ *proxy.Answer, done func(), _ error) {
 	return u.askAt(ctx, method, header, body, u.url.JoinPath(path...))
 }
 
-func (u *upstream) askAt(ctx context.Context, method string, header http.Header, body []byte, target *url.URL) (*proxy.Answer, error) {
+func (u *upstream) askAt(ctx context.Context, method string, header http.Header, body []byte, target *url.URL) (_ *proxy.Answer, done func(), _ error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	request.Header = header
 	request.Header.Set("User-Agent", "rmproxy")
 	response, err := u.forward.RoundTrip(request)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	answer := &proxy.Answer{Status: response.StatusCode, Header: response.Header}
-	answer.Body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxReplyBytes))
-	return answer, err
+	if answer.Body, err = io.ReadAll(io.LimitReader(response.Body, usualReplyBytes)); err != nil || len(answer.Body) < usualReplyBytes {
+		return answer, func() {}, err
+	}
+	select {
+	case u.largeReply <- struct{}{}:
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
+	done = func() { <-u.largeReply }
+	whole := io.NopCloser(io.MultiReader(bytes.NewReader(answer.Body), response.Body))
+	if answer.Body, err = io.ReadAll(http.MaxBytesReader(nil, whole, maxReplyBytes)); err != nil {
+		done()
+		return nil, nil, err
+	}
+	return answer, done, nil
 }
