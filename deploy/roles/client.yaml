@@ -1,4 +1,4 @@
-# An account for a program that creates pods, and its sidecar. See docs/other-clients.md.
+# An account for a program that creates pods, and its sidecar. See docs/managers.md.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: client}

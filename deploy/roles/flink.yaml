@@ -1,4 +1,4 @@
-# An account for a Flink JobManager and its sidecar. See docs/flink.md.
+# An account for a Flink JobManager and its sidecar. See docs/managers.md.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: flink}

@@ -1,4 +1,4 @@
-# An account for a Spark driver and its sidecar. See docs/spark.md.
+# An account for a Spark driver and its sidecar. See docs/managers.md.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: spark}

@@ -35,11 +35,18 @@ func TestExampleShowsEveryKeyAtItsDefault(t *testing.T) {
 	}
 }
 
-func TestManualListsEveryKeyWithItsDefault(t *testing.T) {
+func TestManualGivesWhatEachProfileChanges(t *testing.T) {
 	manual := readRepoFile(t, "docs/configuration.md")
-	for _, k := range append(Default().keys(), defaultRules().keys()...) {
-		if row := fmt.Sprintf("| `%s` | `%s` |", k.name, k.show()); !strings.Contains(manual, row) {
-			t.Errorf("the manual lacks the row %s", row)
+	usual := defaultRules().keys()
+	for profile := range profiles {
+		_, row, _ := strings.Cut(manual, fmt.Sprintf("\n| `%s` |", profile))
+		row, _, _ = strings.Cut(row, "\n")
+		for i, k := range Default().resolve(profile, nil).keys() {
+			_, name, _ := strings.Cut(k.name, ".")
+			setting := fmt.Sprintf("`%s = %s`", name, k.show())
+			if changed := k.show() != usual[i].show(); changed != strings.Contains(row, setting) {
+				t.Errorf("profile %s: changes %s is %t, but the manual's row is %q", profile, setting, changed, row)
+			}
 		}
 	}
 }

@@ -80,10 +80,18 @@ func TestNoAlertIsDefinedTwice(t *testing.T) {
 	}
 }
 
-func TestTheManualListsEveryMetricAndAlert(t *testing.T) {
-	names := submatches(regexp.MustCompile(`- alert: (\w+)`), readRepoFile(t, "deploy/prometheus/alerts.yaml"))
+func TestEveryAlertExplainsItself(t *testing.T) {
+	for _, alert := range strings.Split(readRepoFile(t, "deploy/prometheus/alerts.yaml"), "- alert: ")[1:] {
+		if !strings.Contains(alert, " summary: ") || !strings.Contains(alert, " description: ") {
+			t.Errorf("%s lacks a summary or a description", word.FindString(alert))
+		}
+	}
+}
+
+func TestTheManualListsEveryMetric(t *testing.T) {
+	var names []string
 	inOutage(t, func(r *rig) {
-		names = append(names, submatches(regexp.MustCompile(`# TYPE (\w+)`), r.scrape())...)
+		names = submatches(regexp.MustCompile(`# TYPE (\w+)`), r.scrape())
 	})
 	manual := readRepoFile(t, "docs/observability.md")
 	for _, name := range names {

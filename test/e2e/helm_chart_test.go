@@ -166,20 +166,24 @@ func TestHelmEveryOption(t *testing.T) {
 	wantReleased(t, r)
 }
 
-func TestHelmManualNamesEveryValue(t *testing.T) {
-	var values map[string]any
-	if err := yaml.Unmarshal([]byte(helmFile(t, "values.yaml")), &values); err != nil {
+// values.yaml is the reference, so it must show all that the schema accepts, under a comment.
+func TestHelmValuesFileExplainsEveryValue(t *testing.T) {
+	type schema struct{ Properties map[string]schema }
+	var accepted schema
+	if err := yaml.Unmarshal([]byte(helmFile(t, "values.schema.json")), &accepted); err != nil {
 		t.Fatal(err)
 	}
-	manual := helmFile(t, "../../../docs/helm.md")
-	for name, value := range values {
-		if !strings.Contains(manual, "`"+name) {
-			t.Errorf("the manual lacks %s", name)
+	delete(accepted.Properties, "global") // these two come from a parent chart
+	delete(accepted.Properties, "enabled")
+	text := helmFile(t, "values.yaml")
+	for name, value := range accepted.Properties {
+		table := regexp.MustCompile(`(?m)^#.*\n` + name + `:.*\n(  .*\n)*`).FindString(text)
+		if table == "" {
+			t.Errorf("values.yaml lacks %s, or a comment on it", name)
 		}
-		table, _ := value.(map[string]any)
-		for key := range table {
-			if !regexp.MustCompile("`(" + name + `|\*)\.` + key + `\b`).MatchString(manual) {
-				t.Errorf("the manual lacks %s.%s", name, key)
+		for key := range value.Properties {
+			if !strings.Contains(table, "\n  "+key+":") {
+				t.Errorf("values.yaml lacks %s.%s", name, key)
 			}
 		}
 	}

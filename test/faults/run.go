@@ -1,5 +1,5 @@
 // Package faults puts a working proxy through a seeded series of faults, and checks
-// that its promises hold. docs/faults.md describes a run.
+// that its promises hold. docs/testing.md describes a run.
 package faults
 
 import (

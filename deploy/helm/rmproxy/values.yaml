@@ -1,6 +1,6 @@
-# docs/helm.md describes these values.
+# Every value of the chart, at its default. An unknown one is an error. See also docs/helm.md.
 
-# No image is published: push one with "make push IMAGE=REPOSITORY:TAG".
+# For the sidecars, the webhook and the gateway. None is published: push one with "make push IMAGE=REPOSITORY:TAG".
 image:
   repository: rmproxy
   # Empty: the chart's appVersion.
@@ -15,13 +15,16 @@ imagePullSecrets: []
 # Whoever can read a guarded pod can read this.
 config: ""
 # Secrets to mount at /etc/rmproxy/secrets/NAME, for the files that config names.
-# Each proxy looks for them in its own namespace.
+# Each proxy looks for them in its own namespace. With [rmproxy-admin], config can have
+# admin.token_file = "/etc/rmproxy/secrets/rmproxy-admin/token".
 secrets: []
 
+# The container that the webhook adds.
 sidecar:
-  # "native" needs Kubernetes 1.29; before that, use "ordinary". Empty: by the cluster's version.
+  # "native" needs Kubernetes 1.29; use "ordinary" while any kubelet is older. Empty: by the API server's version.
   kind: ""
   # Requests and limits for cpu and memory. One that is left out keeps the webhook's default, and "" removes it.
+  # The defaults are requests of 50m and 64Mi, and limits of 500m and 256Mi.
   resources: {}
 
 # Adds the sidecar to pods with the label rmproxy/inject: "true".
@@ -40,6 +43,7 @@ webhook:
   annotations: {}
   tls:
     # Your own kubernetes.io/tls Secret. Empty: the pods make a certificate, and keep it across upgrades.
+    # Yours must be valid for rmproxy-webhook.NAMESPACE.svc.
     secretName: ""
     # In PEM, the CA of your own Secret, unless an annotation has it injected.
     caBundle: ""
@@ -57,11 +61,12 @@ gateway:
   enabled: false
   # All forward traffic, and one decides on creates. With 1, a drain leaves the managers without an API server for a while.
   replicas: 2
-  # Where its managers create pods. It may watch pods there, and puts its CA there. Empty: the release's namespace.
+  # Where its managers create pods. It may watch pods there, and puts its CA there, so create them first.
+  # Empty: the release's namespace.
   namespaces: []
   # Lets it watch the pods of every namespace.
   allNamespaces: false
-  # TOML to use in place of config.
+  # TOML to use in place of config. The chart overrides its listen addresses, TLS keys and state.file.
   config: ""
   tls:
     # Your own kubernetes.io/tls Secret. Empty: the pods make a certificate, and keep it across upgrades.
@@ -81,7 +86,7 @@ gateway:
 fleet:
   # Empty: no fleet limit. A password goes in the Secret below, never here.
   url: ""
-  # Each of these four keeps the value in config, or else rmproxy's default, while it is null.
+  # The [fleet] keys of config.example.toml. Each keeps the value in config, or else rmproxy's default, while it is null.
   name: null
   rate: null
   burst: null
@@ -92,11 +97,13 @@ fleet:
     passwordKey: password
     caKey: ""
 
-# These two need the Prometheus operator's CRDs, and the labels that your Prometheus selects.
+# Scrapes the gateway and all sidecars. It needs the Prometheus operator, and the labels that
+# your Prometheus selects: for kube-prometheus-stack, release: NAME.
 podMonitor:
   enabled: false
   interval: 30s
   labels: {}
+# The alerts, with the same needs.
 prometheusRule:
   enabled: false
   labels: {}
@@ -107,7 +114,8 @@ dashboard:
   labels:
     grafana_dashboard: "1"
 
-# For trying traces out: it keeps them in memory, and asks for no login.
+# For trying traces out: it keeps 20,000 in memory, and asks for no login. It becomes
+# tracing.endpoint unless config has one. Its UI answers only to a port-forward, on 16686.
 jaeger:
   enabled: false
   image: jaegertracing/jaeger:2.12.0

@@ -1,4 +1,4 @@
-# Alert rules for rmproxy. docs/observability.md says what to do about each.
+# Alert rules for rmproxy. Each description says what to do. See also docs/observability.md.
 groups:
   - name: rmproxy
     rules:
