@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -17,25 +16,16 @@ const (
 	// An answer is large if it has usualGrowth more than its create, whose bytes have been charged.
 	usualGrowth = 64 << 10
 	// Large answers share maxLargeBytes. They wait for it, since their creates have been carried out.
-	maxLargeBytes = 2 * maxAnswerBytes
-	// maxLargeWaiting bounds what the transport holds for those that wait.
-	maxLargeWaiting = 128
+	maxLargeBytes = 24 << 20
+	// One in sendingShare of the creates in progress may be at the upstream, since the transport buffers each answer.
+	sendingShare = 6
 )
 
-var (
-	errAnswerTooLarge = fmt.Errorf("the answer to a create is limited to %d bytes", maxAnswerBytes)
-	errTooManyLarge   = fmt.Errorf("at most %d large answers may wait to be read", maxLargeWaiting)
-)
+var errAnswerTooLarge = fmt.Errorf("the answer to a create is limited to %d bytes", maxAnswerBytes)
 
-// largeAnswers is the room that they share.
-type largeAnswers struct {
-	bytes   *semaphore.Weighted
-	waiting atomic.Int64
-}
-
-// An answerRoom is one create's part of that, from the reading of its answer until release.
+// An answerRoom is one create's part of the room for large answers, from the reading of its answer until release.
 type answerRoom struct {
-	shared *largeAnswers
+	shared *semaphore.Weighted
 	bytes  int64
 }
 
@@ -67,11 +57,7 @@ func (a *answerRoom) read(ctx context.Context, response *http.Response, sent int
 
 func (a *answerRoom) await(ctx context.Context) error {
 	a.release() // that of an earlier try
-	defer a.shared.waiting.Add(-1)
-	if a.shared.waiting.Add(1) > maxLargeWaiting {
-		return errTooManyLarge
-	}
-	if err := a.shared.bytes.Acquire(ctx, maxAnswerBytes); err != nil {
+	if err := a.shared.Acquire(ctx, maxAnswerBytes); err != nil {
 		return fmt.Errorf("large answers are limited to %d bytes in all: %w", maxLargeBytes, err)
 	}
 	a.bytes = maxAnswerBytes
@@ -80,7 +66,7 @@ func (a *answerRoom) await(ctx context.Context) error {
 
 func (a *answerRoom) shrink(to int64) {
 	if a.bytes > to {
-		a.shared.bytes.Release(a.bytes - to)
+		a.shared.Release(a.bytes - to)
 		a.bytes = to
 	}
 }

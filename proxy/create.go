@@ -57,7 +57,7 @@ func (p *Proxy) serveCreate(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer p.groups.add(create.Group, -size)
-	room := &answerRoom{shared: &p.large}
+	room := &answerRoom{shared: p.large}
 	defer room.release()
 	if create.Key != "" {
 		p.serveOnce(w, r, create, body, room)
@@ -120,6 +120,10 @@ func (p *Proxy) carryOut(ctx context.Context, create Create, r *http.Request, bo
 func (p *Proxy) try(ctx context.Context, create Create, r *http.Request, body []byte, room *answerRoom) (*Answer, error) {
 	if answer, err := p.admit(ctx, create); answer != nil || err != nil {
 		return answer, err
+	}
+	// If ctx ends first, the send says so.
+	if (p.lenient == nil || !p.lenient()) && p.sending.Acquire(ctx, 1) == nil {
+		defer p.sending.Release(1)
 	}
 	if create.Rewrite != nil {
 		if contentType, rewritten := create.Rewrite(); rewritten != nil {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -63,23 +64,28 @@ func TestAnswerPastItsLimitIsTreatedAsLost(t *testing.T) {
 	}
 }
 
-func TestLargeAnswersTakeTurnsAndUsualOnesPass(t *testing.T) {
-	const reading, waiting = 2, 128
+func TestLargeAnswersAndSendsTakeTurns(t *testing.T) {
+	const sending = 4096 / 6
 	var end chan struct{}
+	var taken atomic.Int32
 	inBubble(t, 0, func(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusCreated)
 		if r.ContentLength > 1 {
 			_, _ = w.Write(make([]byte, 100<<10))
+			taken.Add(1)
 			<-end
 		}
 	}, func(f *fixture) {
 		end = make(chan struct{}) // in the bubble
 		var answers []<-chan string
-		for n := range reading + waiting {
-			answers = append(answers, f.post(strings.NewReader(fmt.Sprint("large", n)), time.Minute))
+		for n := range sending + 1 {
+			if answers = append(answers, f.post(strings.NewReader(fmt.Sprint("large", n)), time.Minute)); n == 10 {
+				f.want(f.post(strings.NewReader("a"), time.Second), "201")
+			}
 		}
-		f.want(f.post(strings.NewReader("one more"), time.Second), "502  rmproxy got no answer from the upstream: reading the answer: at most 128 large")
-		f.want(f.post(strings.NewReader("a"), time.Second), "201")
+		if sent := f.requests.Load() - 1; sent != sending || taken.Load() != 1 {
+			f.t.Errorf("%d creates were sent and %d answers are being read, want %d and 1", sent, taken.Load(), sending)
+		}
 		close(end)
 		for _, answer := range answers {
 			f.want(answer, "201")

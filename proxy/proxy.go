@@ -37,6 +37,7 @@ type Config struct {
 	// request's span is in the context of each call to the Front.
 	Tracer trace.Tracer
 	// MaxCreates is how many creates may be in progress at one time. With 0 it is 4,096.
+	// A sixth of them are sent at one time, and the rest wait.
 	MaxCreates int
 	// Lenient, if set, is asked about a create that is past a limit of the proxy's own.
 	// With true it is streamed through unguarded, where it would have been refused.
@@ -57,7 +58,8 @@ type Proxy struct {
 	places    *semaphore.Weighted // creates in progress
 	buffered  *semaphore.Weighted // their bytes, beyond what their places hold
 	groups    groupBytes
-	large     largeAnswers
+	sending   *semaphore.Weighted // those that are at the upstream
+	large     *semaphore.Weighted // the bytes of their large answers
 	maxPlaces int
 
 	draining context.Context
@@ -84,7 +86,8 @@ func New(config Config) (*Proxy, error) {
 		places:    semaphore.NewWeighted(int64(places)),
 		buffered:  semaphore.NewWeighted(maxBufferedBytes),
 		groups:    groupBytes{bytes: map[string]int{}},
-		large:     largeAnswers{bytes: semaphore.NewWeighted(maxLargeBytes)},
+		large:     semaphore.NewWeighted(maxLargeBytes),
+		sending:   semaphore.NewWeighted(int64(max(places/sendingShare, 1))),
 		maxPlaces: places,
 	}
 	if p.tracer == nil {

@@ -15,7 +15,7 @@ import (
 )
 
 // connections bounds those of some HTTP listeners, and the headers that are still arriving on them. Room
-// is made at the cost of the one that has gone longest without a request, or without finishing its
+// is made at the cost of the one that has gone longest without a request, or has the most unfinished
 // headers, so callers who say nothing, or never finish, cannot shut the others out.
 type connections struct {
 	limit, maxArrivingBytes int
@@ -126,22 +126,33 @@ func (c *connections) move(m *meteredConn, state http.ConnState) *meteredConn {
 
 // charge notes how much of its headers a connection has sent.
 func (c *connections) charge(m *meteredConn, bytes int) {
-	var slowest []*meteredConn
+	var heaviest []*meteredConn
 	c.mu.Lock()
 	if m.quiet != nil {
 		c.chargeLocked(m, bytes)
 	}
 	for c.arrivingBytes > c.maxArrivingBytes {
-		slowest = append(slowest, c.arriving.Front().Value.(*meteredConn))
-		c.forgetLocked(slowest[len(slowest)-1])
+		heaviest = append(heaviest, c.heaviestLocked())
+		c.forgetLocked(heaviest[len(heaviest)-1])
 	}
 	c.mu.Unlock()
-	for _, conn := range slowest {
+	for _, conn := range heaviest {
 		_ = conn.Close()
 		c.tooSlow.Do(func() {
-			c.log.Warn("too many unfinished headers: closing the connections that began theirs first", "limit_bytes", c.maxArrivingBytes)
+			c.log.Warn("too many unfinished headers: closing the connections that have the most", "limit_bytes", c.maxArrivingBytes)
 		})
 	}
+}
+
+// heaviestLocked takes usual headers for equal, and among equals returns the one that began first.
+func (c *connections) heaviestLocked() (heaviest *meteredConn) {
+	const usual = 4 << 10
+	for e := c.arriving.Front(); e != nil; e = e.Next() {
+		if m := e.Value.(*meteredConn); heaviest == nil || m.charged > max(heaviest.charged, usual) {
+			heaviest = m
+		}
+	}
+	return heaviest
 }
 
 func (c *connections) chargeLocked(m *meteredConn, bytes int) {

@@ -58,7 +58,7 @@ func TestQuietestConnectionMakesRoom(t *testing.T) {
 	}
 }
 
-func TestOldestUnfinishedHeadersMakeRoom(t *testing.T) {
+func TestLargestOrOldestUnfinishedHeadersMakeRoom(t *testing.T) {
 	var closed string
 	c := newConnections(10, 100, slog.New(slog.DiscardHandler))
 	conns := namedConns(c, &closed)
@@ -92,6 +92,8 @@ func TestOldestUnfinishedHeadersMakeRoom(t *testing.T) {
 	c.track(conns["b"], http.StateActive)
 	read("e", 99, 0)
 	want("the room that finished headers leave", "a")
+	read("d", 5000, 0)
+	want("large headers", "ad")
 }
 
 func TestRequestsInProgressAndTheirLargeHeadersAreLimited(t *testing.T) {

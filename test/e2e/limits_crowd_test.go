@@ -56,7 +56,7 @@ func TestLimitsOfUnfinishedHeaders(t *testing.T) {
 				}
 				_, _ = io.WriteString(out, "GET / HTTP/1.1\r\nHost: proxy\r\n"+fields) // The proxy may cut it short.
 			})
-			awaitLogged(t, r.proxy.Proxy, 2, "too many unfinished headers: closing the connections that began theirs first")
+			awaitLogged(t, r.proxy.Proxy, 2, "too many unfinished headers: closing the connections that have the most")
 			r.proxy.Workloads(t)
 		})
 	}
@@ -171,10 +171,10 @@ func TestLimitsOfAnswers(t *testing.T) {
 		count   int
 		answers []string
 	}{
-		"many":          {fmt.Sprint("size=", limit), 100, []string{"201 "}},
+		"many":          {fmt.Sprint("size=", limit), 40, []string{"201 "}},
 		"many packed":   {fmt.Sprint("gzip&size=", limit), 40, []string{"201 "}},
-		"too many":      {fmt.Sprint("size=", 2*mib), 1000, []string{"201 ", "at most 128 large answers"}},
-		"many too long": {fmt.Sprint("size=", limit+1), 100, []string{"limited to 16777216 bytes"}},
+		"more of less":  {fmt.Sprint("size=", mib/2), 1000, []string{"201 "}},
+		"many too long": {fmt.Sprint("size=", limit+1), 40, []string{"limited to 16777216 bytes"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			long(t)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"mime"
 	"net/http"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -33,6 +34,11 @@ var (
 	errTooDeep       = fmt.Errorf("a pod is limited to %d levels of nesting", maxDepth)
 	errYAMLTooLarge  = fmt.Errorf("a pod in YAML is limited to %d bytes, and %d with its aliases expanded; send JSON", maxYAMLBytes, maxExpandedBytes)
 )
+
+// describingLarge has large bodies decoded in turn. One within these limits can still take 20 MiB.
+var describingLarge sync.Mutex
+
+const usualBodyBytes = 32 << 10
 
 // checkBodyLimit says why a body is too costly to decode. Its syntax is the API server's to judge.
 func checkBodyLimit(header http.Header, body []byte) error {

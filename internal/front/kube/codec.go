@@ -52,7 +52,7 @@ func decode[T runtime.Object](header http.Header, body []byte, into T) (T, error
 	return typed, nil
 }
 
-// decodingLarge has the answers that take megabytes to unpack and decode do so in turn.
+// decodingLarge has the bodies that take megabytes to unpack and decode do so in turn.
 var decodingLarge sync.Mutex
 
 // decodeAnswer is decode for an answer, which is compressed if its caller allowed that.

@@ -68,6 +68,10 @@ func (f *Front) NewCreate(r *http.Request, body []byte) proxy.Create {
 	if f.callers != nil && !f.callers.accepted(r, t) {
 		return f.trialCreate(r, t)
 	}
+	if len(body) > usualBodyBytes {
+		describingLarge.Lock()
+		defer describingLarge.Unlock()
+	}
 	c := &create{front: f, request: r, target: t, format: formatOf(r, body), body: body}
 	switch err := checkBodyLimit(c.format, body); {
 	case err != nil:
@@ -124,6 +128,10 @@ func (f *Front) admitUnread(namespace string, refuse func() *proxy.Answer) func(
 
 // sent reads the pod again, since a create that waits must not hold it twice.
 func (c *create) sent() *corev1.Pod {
+	if len(c.body) > usualBodyBytes {
+		decodingLarge.Lock()
+		defer decodingLarge.Unlock()
+	}
 	if c.target.kind == podwatch.Job {
 		job, _ := readJob(c.format, c.body) // it has been read once
 		return batch.StandIn(job)
