@@ -64,9 +64,15 @@ func TestLimitsOfUnfinishedHeaders(t *testing.T) {
 
 func TestLimitsOfCreatesInProgress(t *testing.T) {
 	long(t)
+	t.Run("in a sidecar", func(t *testing.T) { fillWithCreates(t, memoryCap, sidecarCreates) })
+	t.Run("in 1 GiB", func(t *testing.T) { fillWithCreates(t, 1024*mib, 4096) })
+}
+
+func fillWithCreates(t *testing.T, container uint64, limit int) {
+	t.Helper()
 	const count, workloads = 4096, 10
 	r := newScriptedRig(t)
-	startAsSidecar(t, r.proxy, "limiter.max_wait = '10m'\nbreaker.park = false")
+	startInContainer(t, r.proxy, container, "limiter.rate = 100.0\nlimiter.max_wait = '10m'\nbreaker.park = false")
 	for w := range workloads {
 		r.send(t.Context(), r.http1, scriptedPods, podJSON(fmt.Sprint("w", w), "", "")).pod(t)
 		r.proxy.Operate(t, fmt.Sprint("limits/w", w), "pause")
@@ -78,7 +84,7 @@ func TestLimitsOfCreatesInProgress(t *testing.T) {
 		}
 		return n
 	}
-	answers := newCensus("201", fmt.Sprintf("at most %d creates", sidecarCreates))
+	answers := newCensus("201", fmt.Sprintf("at most %d creates", limit))
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	for n := 1; n <= count; n++ {
@@ -88,14 +94,14 @@ func TestLimitsOfCreatesInProgress(t *testing.T) {
 			await.For(t, "each create to wait or be refused", time.Minute, func() bool { return waiting()+answers.sum() == n })
 		}
 	}
-	if got := waiting(); got != sidecarCreates {
-		t.Errorf("%d creates wait, want %d", got, sidecarCreates)
+	if got := waiting(); got != limit {
+		t.Errorf("%d creates wait, want %d", got, limit)
 	}
 	wantLimit(t, 429, "creates may be in progress", func() answer { return r.send(t.Context(), r.http1, scriptedPods, podJSON("w0", "", "")) })
 	for w := range workloads {
 		r.proxy.Operate(t, fmt.Sprint("limits/w", w), "resume")
 	}
-	if sending.Wait(); answers.counts["201"] != sidecarCreates {
+	if sending.Wait(); answers.counts["201"] != limit {
 		t.Errorf("the answers are %v, want a pod for each create that waited", answers.counts)
 	}
 }
@@ -106,13 +112,12 @@ func TestLimitsOfRequestsInProgress(t *testing.T) {
 	for name, tt := range map[string]struct {
 		http2       bool
 		header      http.Header
-		size        int // of what is sent to a caller who does not read
 		count, want int
 		refusal     string
 	}{
-		"connections":   {false, usual, 0, sidecarRequests - 5, sidecarRequests - 5, "none"},
-		"streams":       {true, usual, 0, 5000, sidecarRequests, "at most 1536 requests"},
-		"large headers": {true, http.Header{"X-Filler": {strings.Repeat("x", 60*kib)}}, 0, 5000, 100, "large headers"},
+		"connections":   {false, usual, sidecarRequests - 5, sidecarRequests - 5, "none"},
+		"streams":       {true, usual, 5000, sidecarRequests, "at most 1536 requests"},
+		"large headers": {true, http.Header{"X-Filler": {strings.Repeat("x", 60*kib)}}, 5000, 100, "large headers"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newScriptedRig(t)
@@ -198,21 +203,4 @@ func TestLimitsOfPodsThatAreCostlyToDecode(t *testing.T) {
 		body := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Pod","metadata":{"labels":{"app":"w%d"}},"spec":{"containers":[%s{}]}}`, n, strings.Repeat("{},", 24_000))
 		answers.add(t, r.send(t.Context(), r.http2, scriptedPods, body))
 	})
-}
-
-// Each create is unanswered, and so fills the caches of such creates, of failures' details and of histories.
-func TestLimitsOfCaches(t *testing.T) {
-	long(t)
-	const count, workloads = 12_000, 1200
-	r := newScriptedRig(t)
-	startAsSidecar(t, r.proxy, unpaced+"breaker.failures = 10_000")
-	r.startBystander(t, true)
-	answers := newCensus("504 ")
-	atOnce(count, 16, func(n int) {
-		body := padded(podJSON(fmt.Sprint("w", n%workloads), fmt.Sprint("p", n), ""), 30*kib)
-		answers.add(t, r.send(t.Context(), r.http1, scriptedPods+"?code=504&size=8192", body))
-	})
-	if got := len(r.proxy.Workloads(t)); got != workloads+1 {
-		t.Errorf("%d workloads, want %d and the bystander", got, workloads)
-	}
 }

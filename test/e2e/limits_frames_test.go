@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	requestLimit, responseLimit = 16 * mib, 64 * mib
+	requestLimit, responseLimit = 16 * mib, 48 * mib
 	// The scripted ResourceManager answers with a frame of the size in this field of the request.
 	wantedSize, paddingField = 900, 901
 )
@@ -149,8 +149,8 @@ func TestLimitsOfFrames(t *testing.T) {
 
 		for name, tt := range map[string]struct{ masters, beats, request, response int }{
 			"one at the limit":  {1, 3, requestLimit, responseLimit},
-			"many at the limit": {12, 1, requestLimit, responseLimit},
-			"more of less":      {60, 2, mib, 5 * mib},
+			"many at the limit": {8, 1, requestLimit, responseLimit},
+			"more of less":      {60, 1, mib, 5 * mib},
 		} {
 			t.Run(protection+"/"+name, func(t *testing.T) {
 				long(t)

@@ -27,28 +27,39 @@ import (
 // These tests need sizes and numbers that no real server would send or bear, so their servers are scripted.
 
 const (
-	// sidecarHeap is what a sidecar's supervisor sets in a container of 256 MiB. It kills the proxy at sidecarKill.
-	sidecarHeap, sidecarKill = "GOMEMLIMIT=192MiB", 230 * mib
-	// What fits in that heap.
+	// What a sidecar of the default size has room for.
 	sidecarRequests, sidecarCreates = 1536, 1258
 
 	scriptedPods  = "/api/v1/namespaces/limits/pods"
 	scriptedLease = "/apis/coordination.k8s.io/v1/namespaces/limits/leases/leader"
 )
 
-// startAsSidecar runs the binary as in a sidecar of the default size, and fails the test if it would have been killed there.
 func startAsSidecar(t *testing.T, proxy *rmproxy.Supervised, config string) {
 	t.Helper()
+	startInContainer(t, proxy, memoryCap, config)
+}
+
+// startInContainer gives the binary the heap that a sidecar's supervisor would in a container of that size.
+func startInContainer(t *testing.T, proxy *rmproxy.Supervised, size uint64, config string) {
+	t.Helper()
 	proxy.Configure(t, config)
-	proxy.Restart(t, sidecarHeap)
-	proxy.CapMemory(t, 2*memoryCap) // Go keeps mapped what it has given back.
+	proxy.Restart(t, heapIn(size))
+	wantWithin(t, proxy.Proxy, size)
+}
+
+func heapIn(container uint64) string { return fmt.Sprint("GOMEMLIMIT=", container/4*3) }
+
+// wantWithin fails the test if that supervisor would have killed the proxy.
+func wantWithin(t *testing.T, proxy *rmproxy.Proxy, container uint64) {
+	t.Helper()
+	proxy.CapMemory(t, 2*container) // Go keeps mapped what it has given back.
 	t.Cleanup(func() {
 		if proxy.Exited() {
 			return // which fails the test
 		}
 		peak := proxy.PeakMemory(t)
-		if t.Logf("measured: at most %d MiB resident", peak/mib); peak > sidecarKill {
-			t.Errorf("want at most %d MiB", sidecarKill/mib)
+		if t.Logf("measured: at most %d MiB resident", peak/mib); peak > container/10*9 {
+			t.Errorf("want at most %d MiB", container/10*9/mib)
 		}
 	})
 }
@@ -58,8 +69,8 @@ type scriptedAPI struct {
 	// podsOf, if set, says how many running pods a list shows for a label's value.
 	podsOf func(workload string) int
 	// storedSize, unless it is 0, is that of any pod that is asked for by name.
-	storedSize atomic.Int64
-	uids       atomic.Int64
+	storedSize    atomic.Int64
+	uids, reviews atomic.Int64
 }
 
 var filler = bytes.Repeat([]byte{'x'}, 16*mib)
@@ -70,7 +81,6 @@ func (s *scriptedAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	size, _ := strconv.Atoi(query.Get("size"))
 	switch isPods := strings.HasSuffix(r.URL.Path, "/pods"); {
 	case query.Has("watch"):
-		_, _ = w.Write(filler[:size])
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	case r.Method == http.MethodPost && isPods:
@@ -87,6 +97,9 @@ func (s *scriptedAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(cmp.Or(code, http.StatusCreated))
 		s.writePod(out, pod.Name, size)
 	case r.Method == http.MethodPost: // an access review, or an Event
+		if strings.HasPrefix(r.Header.Get("Authorization"), "Bearer caller") {
+			s.reviews.Add(1)
+		}
 		w.WriteHeader(http.StatusCreated)
 		fmt.Fprint(w, `{"status":{"allowed":true}}`)
 	case r.URL.Path == scriptedLease:
@@ -121,6 +134,7 @@ type scriptedRig struct {
 	api           scriptedAPI
 	proxy         *rmproxy.Supervised
 	address, rest string
+	upstream      string
 	http1, http2  *http.Client
 }
 
@@ -131,6 +145,7 @@ func newScriptedRig(t *testing.T) *scriptedRig {
 	server.TLS, server.EnableHTTP2, server.Config.ErrorLog = cert.ServerTLS(), true, log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
+	r.upstream = server.URL
 	r.proxy = rmproxy.Supervise(t, rmproxy.PlainBinary(t), rmproxy.KubernetesTable(t, r.address, server.URL, "own")+
 		fmt.Sprintf("tls_cert = %q\ntls_key = %q\n[yarn]\nrest = [{ listen = %q, upstream = %q }]", cert.CertFile, cert.KeyFile, r.rest, server.URL))
 	r.http1 = &http.Client{Transport: &http.Transport{TLSClientConfig: cert.ClientTLS(), DisableCompression: true, MaxIdleConnsPerHost: 64}}
@@ -153,9 +168,13 @@ func (r *scriptedRig) begin(ctx context.Context, client *http.Client, path strin
 	return client.Do(request)
 }
 
-// send keeps the first 4 KiB of the answer.
 func (r *scriptedRig) send(ctx context.Context, client *http.Client, path string, body []byte) answer {
-	response, err := r.begin(ctx, client, path, body, nil)
+	return r.sendWith(ctx, client, path, body, nil)
+}
+
+// sendWith keeps the first 4 KiB of the answer.
+func (r *scriptedRig) sendWith(ctx context.Context, client *http.Client, path string, body []byte, header http.Header) answer {
+	response, err := r.begin(ctx, client, path, body, header)
 	if err != nil {
 		return answer{err: err}
 	}

@@ -73,7 +73,7 @@ func TestLimitsOfTheStateFile(t *testing.T) {
 		workers := r.saveState(t, size)
 		startAsSidecar(t, r.proxy, "")
 		r.wantSavedAgain(t, workers)
-		if peak := r.proxy.PeakMemory(t); peak+2*size > memoryCap {
+		if peak := r.proxy.PeakMemory(t) - r.proxy.FileMemory(t); peak+2*size > memoryCap {
 			t.Errorf("the proxy's %d MiB leave no room for its files", peak/mib)
 		}
 	})
@@ -82,13 +82,8 @@ func TestLimitsOfTheStateFile(t *testing.T) {
 		long(t)
 		r := newScriptedRig(t)
 		workers := r.saveState(t, stateFileLimit)
-		r.proxy.Configure(t, "")
-		r.proxy.Restart(t, "GOMEMLIMIT=768MiB")
+		startInContainer(t, r.proxy, 1024*mib, "")
 		r.wantSavedAgain(t, workers)
-		peak := r.proxy.PeakMemory(t)
-		if t.Logf("measured: at most %d MiB resident", peak/mib); peak > 4*sidecarKill {
-			t.Error("want it to fit in a container of 1 GiB")
-		}
 	})
 
 	t.Run("past it", func(t *testing.T) {

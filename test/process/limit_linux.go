@@ -28,6 +28,12 @@ func (p *Process) PeakMemory(tb testing.TB) uint64 {
 	return p.statusBytes(tb, "VmHWM")
 }
 
+// FileMemory is the resident part of the child's program file, which the kernel can take back.
+func (p *Process) FileMemory(tb testing.TB) uint64 {
+	tb.Helper()
+	return p.statusBytes(tb, "RssFile")
+}
+
 func (p *Process) limit(tb testing.TB, resource int, soft uint64) {
 	tb.Helper()
 	if p.Exited() {

@@ -25,3 +25,9 @@ func (p *Process) PeakMemory(tb testing.TB) uint64 {
 	tb.Skip(needsLinux)
 	return 0
 }
+
+// FileMemory skips the test.
+func (p *Process) FileMemory(tb testing.TB) uint64 {
+	tb.Helper()
+	return p.PeakMemory(tb)
+}

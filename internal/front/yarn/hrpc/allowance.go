@@ -14,9 +14,9 @@ const (
 	maxHandshakeFrame = 64 << 10
 	// maxRequestFrame holds some 100,000 asks: ten for each node of the largest clusters.
 	maxRequestFrame = 16 << 20
-	// maxResponseFrame holds some 100,000 containers, or 6,000 that each failed with the 10,000 characters
-	// of diagnostics that a NodeManager keeps.
-	maxResponseFrame = 64 << 20
+	// maxResponseFrame holds some 80,000 containers, or 4,900 that each failed with the 10,000 characters
+	// of diagnostics that a NodeManager keeps. A Handler may make one copy of it.
+	maxResponseFrame = 48 << 20
 	// maxAskedFrame holds 100 such failures on one node.
 	maxAskedFrame = 1 << 20
 

@@ -46,7 +46,7 @@ func TestLargestFramesPassAndOneByteMoreEndsOnlyItsConnection(t *testing.T) {
 		_, otherServer := r.loginPlain()
 		otherServer.say(announce(maxResponseFrame + 1))
 		otherServer.wantClosed()
-		r.wantLog("from the server: frame of 67108865 bytes is over the limit")
+		r.wantLog("from the server: frame of 50331649 bytes is over the limit")
 		roundTrip(client, server)
 	})
 }

@@ -172,8 +172,8 @@ func (a *attempt) compose(h *heartbeat) {
 	case len(a.requests.unread) > 0:
 		h.sent, h.testsHandler = append(h.progress.WithInt(requestID, h.id), handlerTest()...), true
 	default:
-		h.passed, a.carry = a.carry, nil
-		h.sent = slices.Concat(h.passed, wire.Message{}.WithInt(requestID, h.id), a.requests.asks(!a.observing))
+		h.sent = slices.Concat(a.carry, wire.Message{}.WithInt(requestID, h.id), a.requests.asks(!a.observing))
+		h.passed, a.carry = slices.Clip(h.sent[:len(a.carry)]), nil
 	}
 	a.blacklist.follow(a.workload.Avoid())
 	if changes := a.blacklist.changes(); changes != nil {
