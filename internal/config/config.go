@@ -25,6 +25,7 @@ type Config struct {
 	Mode       Mode
 	Kubernetes Kubernetes
 	YARN       YARN
+	Mesos      Mesos
 	Admin      Admin
 	Tracing    Tracing
 	State      State
@@ -90,9 +91,10 @@ func Default() *Config {
 		Kubernetes: Kubernetes{
 			Listen:         "127.0.0.1:7470",
 			WorkloadLabels: []string{"spark-app-selector", "workflows.argoproj.io/workflow", "dag_id", "app"},
-			Steering:       blame.Cluster{Failures: defaultNodeFailures, BanFor: defaultBlacklistFor, MaxShare: defaultMaxBlacklisted},
+			Steering:       defaultSteering,
 		},
 		YARN:  defaultYARN(),
+		Mesos: defaultMesos(),
 		Admin: Admin{Listen: "127.0.0.1:7471"},
 		Spark: defaultSpark(),
 		Fleet: defaultFleet(),
@@ -109,7 +111,7 @@ func (c *Config) keys() []key {
 		filePath.key("kubernetes.tls_cert", &c.Kubernetes.TLSCert),
 		filePath.key("kubernetes.tls_key", &c.Kubernetes.TLSKey),
 		labelKey.listKey("kubernetes.workload_labels", &c.Kubernetes.WorkloadLabels),
-	}, steeringKeys("kubernetes", &steering.Failures, &steering.BanFor, &steering.MaxShare), c.YARN.keys(), []key{
+	}, steeringKeys("kubernetes", &steering.Failures, &steering.BanFor, &steering.MaxShare), c.YARN.keys(), c.Mesos.keys(), []key{
 		address.key(adminListenKey, &c.Admin.Listen),
 		filePath.key("admin.token_file", &c.Admin.TokenFile),
 		optionalURL.key("tracing.endpoint", &c.Tracing.Endpoint),
@@ -147,7 +149,7 @@ const freePort = "127.0.0.1:0"
 // ServesKubernetes reports whether the Kubernetes front runs: it does if the
 // file has a [kubernetes] table, or gives the proxy nothing else to do.
 func (c *Config) ServesKubernetes() bool {
-	return c.hasKubernetes || len(c.YARN.Scheduler)+len(c.YARN.REST) == 0
+	return c.hasKubernetes || len(c.YARN.Scheduler)+len(c.YARN.REST)+len(c.Mesos.Masters) == 0
 }
 
 // Private returns a copy in which each listener that the file gives no address
@@ -160,6 +162,9 @@ func (c *Config) takeFreePorts() {
 	}
 	if c.shared[adminListenKey] == nil {
 		c.Admin.Listen = freePort
+	}
+	if c.shared[mesosListenKey] == nil && len(c.Mesos.Masters) > 0 {
+		c.Mesos.Listen = freePort
 	}
 	for _, routes := range []*[]Route{&c.YARN.Scheduler, &c.YARN.REST} {
 		*routes = slices.Clone(*routes)
@@ -177,6 +182,9 @@ func (c *Config) listenNodes() []*node {
 	nodes := []*node{orDefault(adminListenKey, c.Admin.Listen)}
 	if c.ServesKubernetes() {
 		nodes = append(nodes, orDefault(kubernetesListenKey, c.Kubernetes.Listen))
+	}
+	if len(c.Mesos.Masters) > 0 {
+		nodes = append(nodes, orDefault(mesosListenKey, c.Mesos.Listen))
 	}
 	for _, name := range []string{schedulerKey, restKey} {
 		if routes := c.shared[name]; routes != nil {

@@ -94,6 +94,7 @@ max_blacklisted = 0.5
 			WorkloadLabels: []string{"example.com/job", "app"},
 		},
 		YARN:    defaultYARN(),
+		Mesos:   defaultMesos(),
 		Admin:   Admin{Listen: "[::1]:9001", TokenFile: "token"},
 		Tracing: Tracing{Endpoint: "http://jaeger:4318", UIURL: "https://example.com/jaeger"},
 		State:   State{File: "state.json"},

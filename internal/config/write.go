@@ -40,7 +40,7 @@ func (c *Config) WriteTo(w io.Writer) (int64, error) {
 
 // varies says where a default has another value. Written as a key, it would win there too.
 func (c *Config) varies(k key) string {
-	if (k.name == kubernetesListenKey || k.name == adminListenKey) && c.shared[k.name] == nil {
+	if (k.name == kubernetesListenKey || k.name == adminListenKey || k.name == mesosListenKey) && c.shared[k.name] == nil {
 		return "under exec: a free port"
 	}
 	var others []string // as "spark 2"

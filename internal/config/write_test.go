@@ -47,6 +47,13 @@ on_budget = "block"
 on_unreplaced = "report"
 max_attempts = 1
 
+[mesos]
+# listen = "127.0.0.1:7474"  # under exec: a free port
+masters = []
+node_failures = 2
+blacklist_for = "5m"
+max_blacklisted = 0.25
+
 [admin]
 # listen = "127.0.0.1:7471"  # under exec: a free port
 token_file = ""

@@ -63,11 +63,13 @@ func (y *YARN) keys() []key {
 
 var (
 	remoteAddress = text(`"HOST:PORT" of the ResourceManager's scheduler, such as "rm1:8030"`, validRemote)
-	remoteURL     = text(`an http or https URL without a path, such as "http://rm1:8088"`, func(s string) bool {
-		u, err := url.Parse(s)
-		return err == nil && validURL(s) && strings.TrimSuffix(s, "/") == u.Scheme+"://"+u.Host
-	})
+	remoteURL     = text(`an http or https URL without a path, such as "http://rm1:8088"`, validOrigin)
 )
+
+func validOrigin(s string) bool {
+	u, err := url.Parse(s)
+	return err == nil && validURL(s) && strings.TrimSuffix(s, "/") == u.Scheme+"://"+u.Host
+}
 
 // validRemote reports whether an address can be dialled.
 func validRemote(s string) bool {

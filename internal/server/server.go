@@ -65,6 +65,8 @@ type Endpoints struct {
 	KubernetesCA []byte
 	// Schedulers and REST hold HOST:PORT of each YARN listener, in the configuration's order.
 	Schedulers, REST []string
+	// Mesos is HOST:PORT, or empty if that front does not run.
+	Mesos string
 }
 
 const adminName = "admin"
@@ -133,6 +135,9 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 		return err
 	}
 	if err := s.startREST(cfg.YARN.REST); err != nil {
+		return err
+	}
+	if err := s.startMesos(cfg.Mesos); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.reloader.follow())

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rmproxy/rmproxy/test/kubelet"
 	"github.com/rmproxy/rmproxy/test/loopback"
+	"github.com/rmproxy/rmproxy/test/process"
 	"github.com/rmproxy/rmproxy/test/suite"
 )
 
@@ -25,27 +26,40 @@ const variable = "RMPROXY_TEST_SEALED"
 func Image(tb testing.TB, image kubelet.Image, published map[string]string) kubelet.Image {
 	tb.Helper()
 	return func(args []string, env map[string]string, dir string) []string {
-		sockets, err := suite.Dir("sealed") // a socket's path must be short
+		env[variable] = seal(tb, env["KUBERNETES_SERVICE_PORT"], published)
+		return slices.Concat([]string{"unshare", "--net", os.Args[0]}, image(args, env, dir))
+	}
+}
+
+// Process is the same program with no way out but to one port of the host's loopback.
+func Process(tb testing.TB, spec process.Spec, server string) process.Spec {
+	tb.Helper()
+	spec.Env = append(spec.Env, variable+"="+seal(tb, server, nil))
+	spec.Args = slices.Concat([]string{"unshare", "--map-root-user", "--net", os.Args[0]}, spec.Args)
+	return spec
+}
+
+// seal opens the ways in and out, and returns the variable's value.
+func seal(tb testing.TB, server string, published map[string]string) string {
+	tb.Helper()
+	sockets, err := suite.Dir("sealed") // a socket's path must be short
+	if err != nil {
+		tb.Fatal(err)
+	}
+	serve := func(from, to endpoint) {
+		listener, err := forward(from, to)
 		if err != nil {
 			tb.Fatal(err)
 		}
-		serve := func(from, to endpoint) {
-			listener, err := forward(from, to)
-			if err != nil {
-				tb.Fatal(err)
-			}
-			tb.Cleanup(func() { _ = listener.Close() })
-		}
-		server := env["KUBERNETES_SERVICE_PORT"]
-		serve(socket(sockets, server), port(server))
-		terms := []string{sockets, server}
-		for inside, address := range published {
-			serve(endpoint{"tcp", address}, socket(sockets, inside))
-			terms = append(terms, inside)
-		}
-		env[variable] = strings.Join(terms, "\n")
-		return slices.Concat([]string{"unshare", "--net", os.Args[0]}, image(args, env, dir))
+		tb.Cleanup(func() { _ = listener.Close() })
 	}
+	serve(socket(sockets, server), port(server))
+	terms := []string{sockets, server}
+	for inside, address := range published {
+		serve(endpoint{"tcp", address}, socket(sockets, inside))
+		terms = append(terms, inside)
+	}
+	return strings.Join(terms, "\n")
 }
 
 type endpoint struct{ network, address string }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"iter"
+	"math"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -112,6 +113,13 @@ func (m Message) Int(number Number, absent int64) int64 {
 		return int64(v)
 	}
 	return absent
+}
+
+// Float returns a double field, or 0.
+func (m Message) Float(number Number) float64 {
+	f := m.last(number, protowire.Fixed64Type)
+	bits, _ := protowire.ConsumeFixed64(f.Raw[max(len(f.Raw)-8, 0):])
+	return math.Float64frombits(bits)
 }
 
 // Bytes returns a length-prefixed field, or nil if it is absent.
@@ -221,4 +229,9 @@ func (m Message) WithBytes(number Number, v []byte) Message {
 // Append adds a length-prefixed field to those of its number. Like append, it may reuse m.
 func (m Message) Append(number Number, v []byte) Message {
 	return protowire.AppendBytes(protowire.AppendTag(m, number, protowire.BytesType), v)
+}
+
+// AppendFloat is Append for a double.
+func (m Message) AppendFloat(number Number, v float64) Message {
+	return protowire.AppendFixed64(protowire.AppendTag(m, number, protowire.Fixed64Type), math.Float64bits(v))
 }

@@ -116,5 +116,8 @@ func environment(at server.Endpoints) []string {
 	for i, address := range at.REST {
 		variables = append(variables, fmt.Sprintf("RMPROXY_YARN_REST_%d=%s", i+1, address))
 	}
+	if at.Mesos != "" {
+		variables = append(variables, "MESOS_MASTER="+at.Mesos)
+	}
 	return append(variables, "RMPROXY_ADMIN="+at.Admin)
 }

@@ -89,7 +89,7 @@ func configure(path, tlsPair string, options Options, log *slog.Logger) *config.
 	}
 	return cfg.Overruled(func(cfg *config.Config) {
 		cfg.Kubernetes.Listen, cfg.Kubernetes.TLSCert, cfg.Kubernetes.TLSKey = options.Listen, tlsPair, tlsPair
-		cfg.YARN.Scheduler, cfg.YARN.REST = nil, nil
+		cfg.YARN.Scheduler, cfg.YARN.REST, cfg.Mesos.Masters = nil, nil, nil
 		cfg.Admin.Listen = options.AdminListen
 		cfg.State.File = filepath.Join(inject.StateDir, "state.json")
 		// One file serves every namespace, and not each of them has the Secret.

@@ -1,0 +1,123 @@
+package mesos
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	v1 "github.com/mesos/mesos-go/api/v1/lib"
+	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
+	"github.com/mesos/mesos-go/api/v1/lib/scheduler/calls"
+)
+
+func TestARepeatedAcceptIsSentOnce(t *testing.T) {
+	eachRig(t, "", func(t *testing.T, r *rig) {
+		accept, _ := r.accept("worker", "a", 2)
+		r.answerWith(http.StatusForbidden)
+		r.call(accept)
+		r.answerWith(http.StatusAccepted)
+		got := []int{r.call(accept), r.call(accept), r.callAs("stranger", accept)}
+		s := r.workload().Status()
+		if fmt.Sprint(got) != "[202 202 401]" || len(r.taken(scheduler.Call_ACCEPT)) != 2 || s.Collapsed != 1 || s.Starting != 2 {
+			t.Errorf("answers %v after %d sends: %+v", got, len(r.taken(scheduler.Call_ACCEPT)), s)
+		}
+	})
+}
+
+func TestOtherCallsAndLargeAcceptsPassWhole(t *testing.T) {
+	eachRig(t, "", func(t *testing.T, r *rig) {
+		r.trip()
+		large, _ := r.accept("worker", "a", 1)
+		large.Accept.Operations[0].Launch.TaskInfos[0].Data = make([]byte, 4<<20)
+		for _, c := range []*scheduler.Call{calls.Acknowledge("a", "t", []byte("u")), calls.Message("a", "e", make([]byte, 4<<20)), large} {
+			status, taken := r.call(c), r.taken(c.Type)
+			if status != http.StatusAccepted || !c.Equal(&taken[len(taken)-1]) {
+				t.Errorf("%v: status %d, or it was changed", c.Type, status)
+			}
+		}
+	})
+}
+
+func TestABadFrameEndsTheStreamAtOnce(t *testing.T) {
+	for _, data := range []string{fmt.Sprintf("%d\n", maxRecordBytes+1), "99999999999999999999999\n", "-1\n", string(make([]byte, 5000))} {
+		eachRig(t, "", func(t *testing.T, r *rig) {
+			r.frames <- []byte(data)
+			began := time.Now()
+			if _, open := <-r.events; open || time.Since(began) > 0 {
+				t.Errorf("the stream outlasts %.30q", data)
+			}
+		})
+	}
+}
+
+func TestTheLeaderIsFound(t *testing.T) {
+	for _, masters := range [][]string{{"standby"}, {"down", "electing", "standby"}, {"electing", "leader"}} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, jsonCodec{}, "", masters...)
+			r.subscribe()
+			r.trip()
+			r.wantOffers(0, "a")
+		})
+	}
+}
+
+func TestNoRedirectLeadsRoundTheProxy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, jsonCodec{}, "", "standby")
+		call := r.post(t.Context(), calls.Revive(), "owner")
+		lookup, err := r.client.Get("http://proxy/redirect")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = call.Body.Close(), lookup.Body.Close()
+		if got := call.Header.Get("Location") + " " + lookup.Header.Get("Location"); got != "//pipe/api/v1/scheduler //pipe" {
+			t.Errorf("redirects to %s, want the proxy's own address", got)
+		}
+	})
+}
+
+func TestWithNoMasterTheFrameworkIsToldToTryAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		if status := newRig(t, jsonCodec{}, "", "down").call(subscribeCall()); status != http.StatusServiceUnavailable || time.Since(began) != retryPause {
+			t.Errorf("status %d after %v", status, time.Since(began))
+		}
+	})
+}
+
+func TestTasksAreFollowedForAsLongAsTheirFrameworkMayComeBack(t *testing.T) {
+	eachRig(t, "", func(t *testing.T, r *rig) {
+		r.launch("worker", "a", 2, v1.TASK_RUNNING)
+		r.launch("worker", "a", 1, v1.TASK_STARTING)
+		r.hangUp()
+		time.Sleep(99 * time.Second)
+		r.subscribe()
+		time.Sleep(time.Hour)
+		r.update(v1.TASK_FINISHED, "worker-1")
+		if s := r.workload().Status(); s.Running != 1 || s.Failed != 0 {
+			t.Errorf("%+v", s)
+		}
+		r.hangUp()
+		time.Sleep(101 * time.Second)
+		if s := r.workload().Status(); s.Running != 0 || len(r.front.frameworks)+len(r.front.subscriptions) != 0 {
+			t.Errorf("the framework is not forgotten: %+v", s)
+		}
+	})
+}
+
+func TestAStoppingFrontPassesNoEventAndKeepsItsStarts(t *testing.T) {
+	eachRig(t, "", func(t *testing.T, r *rig) {
+		r.launch("worker", "a", 2, v1.TASK_RUNNING)
+		r.front.Silence()
+		if r.send(offersEvent("a")) != nil {
+			t.Error("an offer has passed")
+		}
+		r.hangUp()
+		time.Sleep(time.Hour)
+		if starts := r.core.Snapshots()[0].Starts; len(starts) != 2 {
+			t.Errorf("%d starts would be saved", len(starts))
+		}
+	})
+}

@@ -1,0 +1,139 @@
+package mesos
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"net/http"
+	"time"
+)
+
+// The types below are what the front reads of Mesos' messages, with the names of their JSON form.
+
+const (
+	acceptCall = "ACCEPT"
+	reviveCall = "REVIVE"
+)
+
+// A codec reads and writes one of the API's two encodings. What it cannot read is left empty: the
+// master judges calls, and the framework events.
+type codec interface {
+	mediaType() string
+	// callType needs only the first bytes of a call.
+	callType(head []byte) string
+	readCall(body []byte) call
+	readEvent(record []byte) event
+	// keepOffers returns an OFFERS event with only the offers for which keep is true.
+	keepOffers(record []byte, keep []bool) []byte
+	decline(frameworkID string, offers []id, refuseFor time.Duration) []byte
+}
+
+func codecOf(header http.Header) codec {
+	if header.Get("Content-Type") == (protobufCodec{}).mediaType() {
+		return protobufCodec{}
+	}
+	return jsonCodec{}
+}
+
+// peekCallType leaves the request with a body that is still whole.
+func peekCallType(r *http.Request) string {
+	const headBytes = 1 << 10
+	body := bufio.NewReaderSize(r.Body, headBytes)
+	head, _ := body.Peek(headBytes)
+	r.Body = readCloser{body, r.Body}
+	return codecOf(r.Header).callType(head)
+}
+
+// holdBody reads a body of up to limit bytes, and makes it one that can be sent again. A longer one stays as it was.
+func holdBody(r *http.Request, limit int64) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
+	r.Body = readCloser{io.MultiReader(bytes.NewReader(body), r.Body), r.Body}
+	if int64(len(body)) <= limit {
+		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	}
+	return body, err
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+type id struct {
+	Value string `json:"value"`
+}
+
+type call struct {
+	Subscribe struct {
+		FrameworkInfo frameworkInfo `json:"framework_info"`
+	} `json:"subscribe"`
+	Accept struct {
+		Operations []operation `json:"operations"`
+	} `json:"accept"`
+}
+
+type frameworkInfo struct {
+	Name            string  `json:"name"`
+	FailoverTimeout float64 `json:"failover_timeout"`
+}
+
+type operation struct {
+	Launch struct {
+		Tasks []taskInfo `json:"task_infos"`
+	} `json:"launch"`
+	LaunchGroup struct {
+		Group struct {
+			Tasks []taskInfo `json:"tasks"`
+		} `json:"task_group"`
+	} `json:"launch_group"`
+}
+
+type taskInfo struct {
+	Name      string    `json:"name"`
+	ID        id        `json:"task_id"`
+	Agent     id        `json:"agent_id"`
+	Container container `json:"container"`
+	Executor  struct {
+		Container container `json:"container"`
+	} `json:"executor"`
+}
+
+type container struct {
+	Docker struct {
+		Image string `json:"image"`
+	} `json:"docker"`
+	Mesos struct {
+		Image struct {
+			Docker struct {
+				Name string `json:"name"`
+			} `json:"docker"`
+		} `json:"image"`
+	} `json:"mesos"`
+}
+
+type event struct {
+	Subscribed struct {
+		FrameworkID id `json:"framework_id"`
+	} `json:"subscribed"`
+	Offers struct {
+		Offers []offer `json:"offers"`
+	} `json:"offers"`
+	Update struct {
+		Status taskStatus `json:"status"`
+	} `json:"update"`
+}
+
+type offer struct {
+	ID       id     `json:"id"`
+	Agent    id     `json:"agent_id"`
+	Hostname string `json:"hostname"`
+}
+
+type taskStatus struct {
+	Task    id     `json:"task_id"`
+	State   string `json:"state"`
+	Source  string `json:"source"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	Healthy *bool  `json:"healthy"`
+}

@@ -1,0 +1,44 @@
+package mesos
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/rmproxy/rmproxy/internal/front"
+)
+
+// maxRecordBytes has room for an offer from each of 20,000 agents.
+const maxRecordBytes = 32 << 20
+
+var errNoLength = front.OwnError(errors.New("an event does not begin with its length"))
+
+// readRecord reads one RecordIO frame: a length in decimal, a newline, and so many bytes.
+func readRecord(from *bufio.Reader) ([]byte, error) {
+	line, err := from.ReadSlice('\n')
+	switch {
+	case errors.Is(err, bufio.ErrBufferFull), errors.Is(err, io.EOF) && len(line) > 0:
+		return nil, errNoLength
+	case err != nil:
+		return nil, err
+	}
+	size, err := strconv.ParseUint(string(bytes.TrimSpace(line)), 10, 64)
+	switch {
+	case err != nil:
+		return nil, errNoLength
+	case size > maxRecordBytes:
+		return nil, front.OwnError(fmt.Errorf("an event of %d bytes is past the limit of %d MiB", size, maxRecordBytes>>20))
+	}
+	record := make([]byte, size)
+	if _, err = io.ReadFull(from, record); errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return record, err
+}
+
+func frame(record []byte) []byte {
+	return append(fmt.Appendf(nil, "%d\n", len(record)), record...)
+}
