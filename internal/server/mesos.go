@@ -32,6 +32,6 @@ func (s *Server) startMesos(cfg config.Mesos) error {
 	s.fronts, s.endpoints.Mesos = append(s.fronts, front.Close), at.local().String()
 	s.state.Keep(mesos.Name, front, state.AfterCore)
 	err = s.serveProxy(at, nil, front.ProxyConfig())
-	s.closers = append(s.closers, front.Silence)
+	s.closers = append(s.closers, front.Dismiss)
 	return err
 }

@@ -195,7 +195,7 @@ func TestMesosRestartLosesNoTask(t *testing.T) {
 	c.Mend()
 	awaitAllTasks(t, c)
 	await.For(t, "the news", time.Minute, func() bool { return proxy.Workload(t).Started == mesosTasks })
-	time.Sleep(time.Second) // drun does not survive a call that is cut, with or without a proxy
+	time.Sleep(time.Second) // drun does not survive a call that a kill cuts
 	launched = c.Launched()
 	restart(proxy.Crash)
 	restart(func() { proxy.Stop(t) })
@@ -272,4 +272,24 @@ func TestMesosExecFindsTheLeader(t *testing.T) {
 			t.Errorf("%s: code %d, %v, want 0 and a summary with one start", launch, code, err)
 		}
 	}
+}
+
+func TestMesosStopsInAStormLoseNoFramework(t *testing.T) {
+	t.Parallel()
+	c, address := mesos.Start(t, 4, 4), loopback.Address()
+	proxy := rmproxy.Supervise(t, rmproxy.Binary(t), mesosTable(address, c.Address))
+	proxy.Configure(t, `mode = "observe"`) // so that drun is never quiet
+	proxy.Restart(t)
+	c.Break(everyAgent)
+	drun := mesos.Drun(t, address, mesosTasks)
+	for range 5 {
+		launched := c.Launched()
+		await.For(t, "drun's next launch", time.Minute, func() bool { return c.Launched() > launched })
+		time.Sleep(mesos.StartTime - 50*time.Millisecond)
+		proxy.Stop(t)
+		proxy.Restart(t)
+	}
+	c.Mend()
+	awaitAllTasks(t, c)
+	finishDrun(t, c, drun)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 	"github.com/rmproxy/rmproxy/internal/front"
@@ -20,7 +19,7 @@ const maxAccepts = 10_000
 func (f *Front) NewCreate(r *http.Request, body []byte) proxy.Create {
 	var infos []taskInfo
 	for _, o := range codecOf(r.Header).readCall(body).Accept.Operations {
-		infos = slices.Concat(infos, o.Launch.Tasks, o.LaunchGroup.Group.Tasks)
+		infos = append(append(infos, o.Launch.Tasks...), o.LaunchGroup.Group.Tasks...)
 	}
 	s := f.subscriptionOf(r)
 	if s == nil || len(infos) == 0 {

@@ -49,6 +49,12 @@ func decode(t *testing.T, c codec, data []byte, m message) {
 	}
 }
 
+func frame(record []byte) []byte {
+	var framed bytes.Buffer
+	_ = writeRecord(&framed, record)
+	return framed.Bytes()
+}
+
 func offersEvent(agents ...string) *scheduler.Event {
 	e := &scheduler.Event{Type: scheduler.Event_OFFERS, Offers: &scheduler.Event_Offers{}}
 	for _, agent := range agents {
@@ -79,8 +85,8 @@ func TestCallsAreReadInBothEncodings(t *testing.T) {
 		if got := c.callType(body[:200]) + c.callType(encode(c, calls.Revive())); got != acceptCall+reviveCall {
 			t.Errorf("%T: the types are %s", c, got)
 		}
-		subscribe := encode(c, calls.Subscribe(&v1.FrameworkInfo{Name: "f", FailoverTimeout: new(1.5)}))
-		if got := c.readCall(subscribe).Subscribe.FrameworkInfo; got != (frameworkInfo{"f", 1.5}) {
+		subscribe := encode(c, calls.Subscribe(&v1.FrameworkInfo{ID: &v1.FrameworkID{Value: "i"}, Name: "f", FailoverTimeout: new(1.5)}))
+		if got := c.readCall(subscribe).Subscribe.FrameworkInfo; got != (frameworkInfo{id{"i"}, "f", 1.5}) {
 			t.Errorf("%T: the framework is %v", c, got)
 		}
 	}
@@ -91,6 +97,8 @@ func TestTypeOfAJSONCallIsFoundWhereverItStands(t *testing.T) {
 		`{"accept": {"offer_ids": [{"val`:                            true,
 		`{"accept": {}, "framework_id": {}, "type": "ACCEPT"}`:       true,
 		"\r\n{ \"framework_id\" : {\"type\": 1},\"type\":\"ACCEPT\"": true,
+		`{"accept": {}, "framework_id": {"va`:                        true,
+		`{"accept": {}, "type": "ACC`:                                true,
 		`{"accept": null, "type": "DECLINE"}`:                        false,
 		`{"message": {"data": "ACCEPT`:                               false,
 		`{"type": "ACCEPT_INVERSE_OFFERS"}`:                          false,

@@ -38,6 +38,7 @@ type framework struct {
 type task struct {
 	id, template, agent string
 	start               *admission.Start
+	launchedAt          time.Time
 	hasRun              bool
 }
 
@@ -73,7 +74,7 @@ func (fw *framework) launch(ctx context.Context, w *admission.Workload, infos []
 		if fw.tasks[info.ID.Value] != nil || len(fw.tasks) >= maxTasks || info.ID.Value == "" || len(info.ID.Value) > maxTaskID {
 			continue
 		}
-		t := &task{id: info.ID.Value, template: info.template(), agent: fw.pace.hostnames[info.Agent.Value]}
+		t := &task{id: info.ID.Value, template: info.template(), agent: fw.pace.agents[info.Agent.Value].hostname}
 		demand := w.Demand(t.template)
 		demand.Set(1) // which tells the core of a replacement
 		t.start = demand.Adopt()
@@ -135,7 +136,11 @@ func (fw *framework) loseSight() {
 
 func (fw *framework) reportLocked(t *task, news admission.Event) {
 	t.start.Report(news)
-	if t.hasRun = t.hasRun || news.Phase == admission.Running; news.Phase >= admission.Failed {
+	if news.Phase == admission.Running && !t.hasRun {
+		t.hasRun = true
+		fw.pace.ran(t)
+	}
+	if news.Phase >= admission.Failed {
 		delete(fw.tasks, t.id)
 		fw.pace.ended(t, news)
 	}

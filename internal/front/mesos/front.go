@@ -5,10 +5,13 @@ package mesos
 
 import (
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/cache"
@@ -24,8 +27,8 @@ const Name = "mesos"
 
 const (
 	streamHeader = "Mesos-Stream-Id"
-	// settleTime lets a framework answer the events that it has been sent.
-	settleTime = 300 * time.Millisecond
+	// farewellWait is how long a stop waits for frameworks to answer the events that they have been sent.
+	farewellWait = 10 * time.Second
 )
 
 // Options are what a front needs.
@@ -44,7 +47,7 @@ type Front struct {
 	options  Options
 	leader   *leader
 	accepted *cache.LRUExpireCache // fingerprints of ACCEPTs that the master has taken
-	silenced chan struct{}
+	stopping atomic.Bool
 
 	mu            sync.Mutex
 	frameworks    map[string]*framework    // by id
@@ -56,7 +59,7 @@ func New(options Options) *Front {
 	options.Steering.Hindsight = true
 	return &Front{
 		options: options, leader: newLeader(options.Masters, options.Transport),
-		accepted: cache.NewLRUExpireCache(maxAccepts), silenced: make(chan struct{}),
+		accepted:   cache.NewLRUExpireCache(maxAccepts),
 		frameworks: map[string]*framework{}, subscriptions: map[string]*subscription{},
 	}
 }
@@ -96,28 +99,52 @@ func (f *Front) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r = r.Clone(r.Context()); r.GetBody == nil && peekCallType(r) == reviveCall {
 		s.framework.revived() // now, as the offers may outrun the answer
 	}
-	response, err := f.leader.RoundTrip(r)
+	response, err := f.leader.sendTo(s.address, r)
 	if err == nil && response.StatusCode == http.StatusAccepted {
 		s.credentials.Store(new(credentialsOf(r)))
 	}
 	return response, err
 }
 
-// Silence comes before the listener closes. It stops the events, so that no framework is making
-// a call when its connections end.
-func (f *Front) Silence() {
-	f.mu.Lock()
-	subscribed := len(f.subscriptions) > 0
-	f.mu.Unlock()
-	if close(f.silenced); subscribed {
-		time.Sleep(settleTime)
+// Dismiss comes before the listener closes, since a framework survives the end of its stream but
+// seldom a call that fails. It ends the streams, and serves calls until each framework has asked to
+// subscribe again, which shows that it has dealt with all of its events.
+func (f *Front) Dismiss() {
+	f.stopping.Store(true)
+	subscriptions, overdue := f.listed(), time.After(farewellWait)
+	for _, s := range subscriptions {
+		go s.end()
 	}
+	for _, s := range subscriptions {
+		select {
+		case <-s.left:
+		case <-overdue:
+			return
+		}
+	}
+}
+
+func (f *Front) cameBack(info frameworkInfo) {
+	for _, s := range f.listed() {
+		if s.info.Name == info.Name && (info.ID.Value == "" || info.ID.Value == s.framework.id) {
+			s.leave()
+		}
+	}
+}
+
+func (f *Front) listed() []*subscription {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Values(f.subscriptions))
 }
 
 // Close ends all starts.
 func (f *Front) Close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	for _, s := range f.subscriptions {
+		s.cancel(nil)
+	}
 	for _, fw := range f.frameworks {
 		f.forgetLocked(fw)
 	}

@@ -107,17 +107,55 @@ func TestTasksAreFollowedForAsLongAsTheirFrameworkMayComeBack(t *testing.T) {
 	})
 }
 
-func TestAStoppingFrontPassesNoEventAndKeepsItsStarts(t *testing.T) {
+func TestAStopServesCallsUntilTheFrameworkHasDealtWithItsEvents(t *testing.T) {
 	eachRig(t, "", func(t *testing.T, r *rig) {
-		r.launch("worker", "a", 2, v1.TASK_RUNNING)
-		r.front.Silence()
-		if r.send(offersEvent("a")) != nil {
-			t.Error("an offer has passed")
+		r.offer("a")
+		began, took := time.Now(), make(chan time.Duration, 1)
+		go func() {
+			r.front.Dismiss()
+			took <- time.Since(began)
+		}()
+		if _, open := <-r.events; open {
+			t.Error("the stream goes on")
 		}
-		r.hangUp()
-		time.Sleep(time.Hour)
+		time.Sleep(4 * time.Second)
+		accept, _ := r.accept("worker", "a", 2)
+		if got := fmt.Sprint(r.call(accept), r.call(subscribeCall()), <-took); got != "202 503 4s" {
+			t.Errorf("the ACCEPT, the SUBSCRIBE and the stop: %s", got)
+		}
 		if starts := r.core.Snapshots()[0].Starts; len(starts) != 2 {
 			t.Errorf("%d starts would be saved", len(starts))
+		}
+	})
+}
+
+func TestCallsStayWithTheMasterOfTheirSubscription(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, jsonCodec{}, "", "leader", "standby")
+		r.subscribe()
+		broken, err := r.client.Get("http://proxy/broken")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _ = broken.Body.Close(); r.call(calls.Revive()) != http.StatusAccepted {
+			t.Error("another request's failure has sent the call astray")
+		}
+	})
+}
+
+func TestASilentMasterIsLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, protobufCodec{}, "", "frozen", "leader")
+		if status := r.call(subscribeCall()); status != http.StatusServiceUnavailable {
+			t.Errorf("status %d", status)
+		}
+		r.heartbeat = new(15.0)
+		r.subscribe()
+		time.Sleep(40 * time.Second)
+		r.send(&scheduler.Event{Type: scheduler.Event_HEARTBEAT})
+		began := time.Now()
+		if _, open := <-r.events; open || time.Since(began) != 45*time.Second {
+			t.Errorf("the stream has ended after %v", time.Since(began))
 		}
 	})
 }

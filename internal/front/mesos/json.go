@@ -18,17 +18,22 @@ func (jsonCodec) callType(head []byte) string {
 	if _, err := decoder.Token(); err != nil {
 		return ""
 	}
-	for {
+	for likely := ""; ; {
 		token, _ := decoder.Token()
 		name, isName := token.(string)
+		if !isName {
+			return likely
+		}
 		var value json.RawMessage
-		switch {
-		case !isName:
-			return ""
-		case decoder.Decode(&value) != nil:
-			return strings.ToUpper(name)
-		case name == "type":
+		err := decoder.Decode(&value)
+		switch kind := strings.ToUpper(name); {
+		case name == "type" && err == nil:
 			return strings.Trim(string(value), `"`)
+		case (kind == acceptCall || kind == reviveCall) && string(value) != "null":
+			likely = kind
+		}
+		if err != nil {
+			return likely
 		}
 	}
 }
@@ -50,13 +55,13 @@ func (jsonCodec) keepOffers(record []byte, keep []bool) []byte {
 		} `json:"offers"`
 	}
 	_ = json.Unmarshal(record, &all)
-	var kept [][]byte
+	kept := append(make([]byte, 0, len(record)), `{"offers":{"offers":[`...)
 	for i, offer := range all.Offers.Offers {
 		if i < len(keep) && keep[i] {
-			kept = append(kept, offer)
+			kept = append(append(kept, offer...), ',')
 		}
 	}
-	return fmt.Appendf(nil, `{"offers":{"offers":[%s]},"type":"OFFERS"}`, bytes.Join(kept, []byte(",")))
+	return append(bytes.TrimSuffix(kept, []byte(",")), `]},"type":"OFFERS"}`...)
 }
 
 func (jsonCodec) decline(frameworkID string, offers []id, refuseFor time.Duration) []byte {

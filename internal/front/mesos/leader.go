@@ -40,56 +40,59 @@ func newLeader(masters []*url.URL, transport http.RoundTripper) *leader {
 func (l *leader) close() { (&http.Client{Transport: l.transport}).CloseIdleConnections() }
 
 // RoundTrip follows a standby's redirect, and passes over masters that are down or know no leader.
-// No redirect that it returns leads round the proxy.
 func (l *leader) RoundTrip(r *http.Request) (*http.Response, error) {
-	body, resendable := r.Body, r.Body == nil || r.GetBody != nil
+	r = r.Clone(r.Context())
 	for triesLeft := len(l.masters) + 1; ; triesLeft-- {
 		master := l.current.Load()
-		hop := r.Clone(r.Context())
-		hop.URL.Scheme, hop.URL.Host, hop.Host, hop.Body = master.Scheme, master.Host, "", body
-		response, err := l.transport.RoundTrip(hop)
-		again := resendable && triesLeft > 0
+		response, err := l.sendTo(master, r)
 		switch {
-		case err != nil:
-			if r.Context().Err() == nil && r.Header.Get(streamHeader) == "" { // a call is of use to no other master
-				l.passOver(master)
-			}
-			if !again || !unsent(err) || l.current.Load() == master {
-				return nil, err
-			}
-		case response.StatusCode == http.StatusServiceUnavailable && isCall(r) && r.Header.Get(streamHeader) == "":
-			if l.passOver(master); !again || l.current.Load() == master {
-				return response, nil
-			}
-		case response.StatusCode != http.StatusTemporaryRedirect:
-			return response, nil
-		default:
-			to, err := response.Location()
-			if err != nil || to.Scheme != master.Scheme {
-				_ = response.Body.Close()
-				return nil, front.OwnError(fmt.Errorf("%w: the redirect of the master %s cannot be followed", proxy.ErrNotSent, master.Host))
-			}
-			l.current.Store(&url.URL{Scheme: to.Scheme, Host: to.Host})
-			if !again || to.Path != r.URL.Path { // as for /redirect, which only names the leader
-				to.Scheme, to.Host = "", fmt.Sprint(r.Context().Value(http.LocalAddrContextKey))
-				response.Header.Set("Location", to.String())
-				return response, nil
-			}
+		case err != nil && r.Context().Err() == nil, err == nil && response.StatusCode == http.StatusServiceUnavailable && isCall(r):
+			l.passOver(master)
+		case err != nil, response.StatusCode != http.StatusTemporaryRedirect:
+			return response, err
+		}
+		if triesLeft == 0 || l.current.Load().Host == master.Host || err != nil && !unsent(err) || r.Body != nil && r.GetBody == nil {
+			return response, err
 		}
 		if response != nil {
 			_ = response.Body.Close()
 		}
-		if body != nil {
-			if body, err = r.GetBody(); err != nil {
+		if r.Body != nil {
+			if r.Body, err = r.GetBody(); err != nil {
 				return nil, err
 			}
 		}
 	}
 }
 
+// sendTo makes one try. It takes note of a redirect and points it at the proxy, so that no client learns a way round.
+func (l *leader) sendTo(master *url.URL, r *http.Request) (*http.Response, error) {
+	hop := r.Clone(r.Context())
+	hop.URL.Scheme, hop.URL.Host, hop.Host = master.Scheme, master.Host, ""
+	response, err := l.transport.RoundTrip(hop)
+	if err != nil || response.StatusCode != http.StatusTemporaryRedirect {
+		return response, err
+	}
+	to, err := response.Location()
+	if err != nil || to.Scheme != master.Scheme {
+		_ = response.Body.Close()
+		return nil, front.OwnError(fmt.Errorf("%w: the redirect of the master %s cannot be followed", proxy.ErrNotSent, master.Host))
+	}
+	l.current.Store(&url.URL{Scheme: to.Scheme, Host: to.Host})
+	to.Scheme, to.Host = "", fmt.Sprint(r.Context().Value(http.LocalAddrContextKey))
+	response.Header.Set("Location", to.String())
+	return response, nil
+}
+
+// passOver moves on from a master to the next of the others, unless that has been done.
 func (l *leader) passOver(master *url.URL) {
-	if l.current.Load() == master {
-		l.current.CompareAndSwap(master, l.masters[int(l.turn.Add(1))%len(l.masters)])
+	for range l.masters {
+		if l.current.Load() != master {
+			return
+		}
+		if next := l.masters[int(l.turn.Add(1))%len(l.masters)]; next.Host != master.Host || len(l.masters) == 1 {
+			l.current.CompareAndSwap(master, next)
+		}
 	}
 }
 

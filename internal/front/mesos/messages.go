@@ -73,6 +73,7 @@ type call struct {
 }
 
 type frameworkInfo struct {
+	ID              id      `json:"id"`
 	Name            string  `json:"name"`
 	FailoverTimeout float64 `json:"failover_timeout"`
 }
@@ -113,7 +114,8 @@ type container struct {
 
 type event struct {
 	Subscribed struct {
-		FrameworkID id `json:"framework_id"`
+		FrameworkID      id      `json:"framework_id"`
+		HeartbeatSeconds float64 `json:"heartbeat_interval_seconds"`
 	} `json:"subscribed"`
 	Offers struct {
 		Offers []offer `json:"offers"`

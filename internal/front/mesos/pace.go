@@ -24,10 +24,12 @@ const (
 // A pace turns the core's room for starts into offers. An offer is for whichever task the
 // framework likes, so offers flow for as long as any of its templates has room.
 type pace struct {
-	hostnames map[string]string // by agent id
+	agents    map[string]agent // by id
 	templates map[string]*usage
 	// failedOn has the agents of recent failures, and of all in an outage. "" stands for a failure that is no agent's.
-	failedOn   map[string]time.Time
+	failedOn map[string]time.Time
+	// mended has the avoided agents on which a task has run since the last one failed.
+	mended     map[string]bool
 	unreplaced int // failed tasks that no launch has followed
 
 	launchedAt, endedAt time.Time
@@ -39,21 +41,26 @@ type pace struct {
 	hasNewWork               bool
 }
 
+type agent struct {
+	hostname  string
+	offeredAt time.Time
+}
+
 type usage struct {
-	live       int
-	launchedAt time.Time
+	live   int
+	usedAt time.Time // of its latest launch, or good end
 }
 
 func newPace() pace {
-	return pace{hostnames: map[string]string{}, templates: map[string]*usage{}, failedOn: map[string]time.Time{}}
+	return pace{agents: map[string]agent{}, templates: map[string]*usage{}, failedOn: map[string]time.Time{}, mended: map[string]bool{}}
 }
 
 func (p *pace) see(offers []offer) {
-	if len(p.hostnames) > maxAgents {
-		clear(p.hostnames)
+	if len(p.agents) > maxAgents {
+		clear(p.agents)
 	}
 	for _, o := range offers {
-		p.hostnames[o.Agent.Value] = o.Hostname
+		p.agents[o.Agent.Value] = agent{o.Hostname, time.Now()}
 	}
 }
 
@@ -63,14 +70,22 @@ func (p *pace) launched(t *task) {
 	}
 	p.launchedAt, p.unreplaced, p.unused = time.Now(), max(p.unreplaced-1, 0), 0
 	p.templates[t.template].live++
-	p.templates[t.template].launchedAt = p.launchedAt
+	p.templates[t.template].usedAt, t.launchedAt = p.launchedAt, p.launchedAt
+}
+
+func (p *pace) ran(t *task) {
+	if t.launchedAt.After(p.failedOn[t.agent]) {
+		p.mended[t.agent] = true
+	}
 }
 
 func (p *pace) ended(t *task, news admission.Event) {
 	p.templates[t.template].live--
 	if p.endedAt = time.Now(); news.Phase != admission.Failed {
+		p.templates[t.template].usedAt = p.endedAt
 		return
 	}
+	delete(p.mended, t.agent)
 	if p.unreplaced++; news.Cause.Suspects&blame.Node == 0 {
 		p.failedOn[""] = p.endedAt
 	} else if len(p.failedOn) < maxAgents {
@@ -80,7 +95,7 @@ func (p *pace) ended(t *task, news admission.Event) {
 
 // forgetTemplates follows a launch, so that the latest are never forgotten.
 func (p *pace) forgetTemplates(after time.Duration) {
-	maps.DeleteFunc(p.templates, func(_ string, u *usage) bool { return u.live == 0 && p.launchedAt.Sub(u.launchedAt) > after })
+	maps.DeleteFunc(p.templates, func(_ string, u *usage) bool { return u.live == 0 && p.launchedAt.Sub(u.usedAt) > after })
 }
 
 func (p *pace) revived() {
@@ -90,6 +105,7 @@ func (p *pace) revived() {
 func (p *pace) choose(w *admission.Workload, shunned []string, offers []offer) (keep []bool, refuseFor time.Duration) {
 	policy := w.Policy().Breaker
 	room, template := p.room(w)
+	shunned = p.avoided(w, shunned)
 	outage := room != admission.Unbounded && w.Outage(template)
 	if !outage {
 		maps.DeleteFunc(p.failedOn, func(_ string, at time.Time) bool { return time.Since(at) > policy.Window })
@@ -139,6 +155,20 @@ func (p *pace) choose(w *admission.Workload, shunned []string, offers []offer) (
 		refuseFor = 0
 	}
 	return keep, min(max(refuseFor, shortestRefusal), longestRefusal)
+}
+
+// avoided narrows the agents that the core shuns. One that is only a suspect is avoided so
+// that others may show how they fare, which needs others.
+func (p *pace) avoided(w *admission.Workload, shunned []string) []string {
+	maps.DeleteFunc(p.mended, func(agent string, _ bool) bool { return !slices.Contains(shunned, agent) })
+	if len(shunned) == 0 {
+		return nil
+	}
+	barred, hasOthers := w.Avoid(), false
+	for _, a := range p.agents {
+		hasOthers = hasOthers || time.Since(a.offeredAt) < longestRefusal && !slices.Contains(shunned, a.hostname)
+	}
+	return slices.DeleteFunc(shunned, func(agent string) bool { return p.mended[agent] || barred[agent].IsZero() && !hasOthers })
 }
 
 // room is the most that any of the framework's templates has.

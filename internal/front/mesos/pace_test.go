@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "github.com/mesos/mesos-go/api/v1/lib"
+	"github.com/mesos/mesos-go/api/v1/lib/scheduler"
 	"github.com/mesos/mesos-go/api/v1/lib/scheduler/calls"
 
 	"github.com/rmproxy/rmproxy/breaker"
@@ -145,5 +146,42 @@ func TestOffersThatCannotBeDeclinedGoToTheFramework(t *testing.T) {
 		if e := offersEvent("a"); !e.Equal(r.send(e)) {
 			t.Error("the offer is lost")
 		}
+	})
+}
+
+func TestOffersThatMayHaveBeenDeclinedAreDeclinedAgain(t *testing.T) {
+	eachRig(t, "", func(t *testing.T, r *rig) {
+		r.trip()
+		r.mu.Lock()
+		r.delay = 4 * time.Second
+		r.mu.Unlock()
+		r.send(offersEvent("a"))
+		time.Sleep(5 * time.Second)
+		if declines := len(r.taken(scheduler.Call_DECLINE)); len(r.events) != 0 || declines != 2 {
+			t.Errorf("%d events after %d declines", len(r.events), declines)
+		}
+	})
+}
+
+func TestAnAgentIsNotAvoidedWithNoOtherOrOnceItRunsTasks(t *testing.T) {
+	eachRig(t, "", func(_ *testing.T, r *rig) {
+		r.offer("a")
+		r.launch("worker", "a", 20, v1.TASK_RUNNING)
+		r.launch("worker", "a", 3, v1.TASK_FAILED)
+		r.wantOffers(1, "a")
+		r.wantOffers(1, "a", "b")
+		time.Sleep(time.Second)
+		r.launch("worker", "a", 3, v1.TASK_RUNNING)
+		r.wantOffers(2, "a", "b")
+	})
+}
+
+func TestATemplateThatHasLatelyEndedWellKeepsItsOffers(t *testing.T) {
+	eachRig(t, "", func(_ *testing.T, r *rig) {
+		r.launch("batch", "c", 1, v1.TASK_RUNNING)
+		time.Sleep(10 * time.Minute)
+		r.update(v1.TASK_FINISHED, "batch-1")
+		r.trip()
+		r.wantOffers(2, "c", "d")
 	})
 }

@@ -31,7 +31,7 @@ func (protobufCodec) callType(head []byte) string { return enum(head, callType, 
 
 func (protobufCodec) readCall(body []byte) (c call) {
 	info := wire.Message(body).Message(callSubscribe).Message(1)
-	c.Subscribe.FrameworkInfo = frameworkInfo{Name: info.Text(2), FailoverTimeout: info.Float(4)}
+	c.Subscribe.FrameworkInfo = frameworkInfo{ID: readID(info, 3), Name: info.Text(2), FailoverTimeout: info.Float(4)}
 	for field := range wire.Message(body).Message(callAccept).Repeated(2) {
 		var o operation
 		o.Launch.Tasks = readTasks(field.Message().Message(2))
@@ -59,7 +59,7 @@ func readContainer(m wire.Message) (c container) {
 
 func (protobufCodec) readEvent(record []byte) (e event) {
 	m := wire.Message(record)
-	e.Subscribed.FrameworkID = readID(m.Message(eventSubscribed), 1)
+	e.Subscribed.FrameworkID, e.Subscribed.HeartbeatSeconds = readID(m.Message(eventSubscribed), 1), m.Message(eventSubscribed).Float(2)
 	for field := range m.Message(eventOffers).Repeated(1) {
 		o := field.Message()
 		e.Offers.Offers = append(e.Offers.Offers, offer{ID: readID(o, 1), Agent: readID(o, 3), Hostname: o.Text(4)})

@@ -39,6 +39,12 @@ func readRecord(from *bufio.Reader) ([]byte, error) {
 	return record, err
 }
 
-func frame(record []byte) []byte {
-	return append(fmt.Appendf(nil, "%d\n", len(record)), record...)
+// writeRecord sends a small frame in one piece, as the master does, and does not copy a large one.
+func writeRecord(to io.Writer, record []byte) error {
+	head := min(len(record), 16<<10)
+	_, err := to.Write(fmt.Appendf(nil, "%d\n%s", len(record), record[:head]))
+	if err == nil && head < len(record) {
+		_, err = to.Write(record[head:])
+	}
+	return err
 }

@@ -48,10 +48,7 @@ func (f *Front) unlist(s *subscription) {
 	if fw == nil || fw.subscription != s {
 		return
 	}
-	fw.subscription = nil
-	select {
-	case <-f.silenced: // the state is yet to be saved
-	default:
+	if fw.subscription = nil; !f.stopping.Load() { // or the state is yet to be saved
 		f.awaitLocked(fw, time.Duration(min(s.info.FailoverTimeout, longestAbsence.Seconds())*float64(time.Second)))
 	}
 }

@@ -29,7 +29,7 @@ import (
 const workloadOfRig = "mesos/drun-f-1"
 
 // A rig is a front between a test, which plays the framework, and scripted masters. Of those, "leader"
-// takes calls, "standby" redirects to it, "electing" knows no leader, and "down" cannot be dialled.
+// takes calls, "standby" redirects to it, "electing" knows no leader, "frozen" never answers, and "down" cannot be dialled.
 type rig struct {
 	t      *testing.T
 	codec  codec
@@ -40,10 +40,13 @@ type rig struct {
 	events chan scheduler.Event
 	hangUp context.CancelFunc
 	tasks  int
+	// heartbeat is the interval that the master announces. It sends none.
+	heartbeat *float64
 
 	mu     sync.Mutex
 	calls  []scheduler.Call // that the leader has taken
 	status int              // of its answers to them
+	delay  time.Duration    // of the next
 }
 
 func eachRig(t *testing.T, toml string, test func(t *testing.T, r *rig)) {
@@ -102,6 +105,10 @@ func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	case request.Host == "standby":
 		w.Header().Set("Location", "//leader"+request.URL.Path)
 		w.WriteHeader(http.StatusTemporaryRedirect)
+	case request.URL.Path == "/broken":
+		panic(http.ErrAbortHandler)
+	case request.Host == "frozen":
+		<-request.Context().Done()
 	case request.Host == "electing":
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case request.Header.Get("Authorization") != "Basic owner":
@@ -110,9 +117,11 @@ func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		var c scheduler.Call
 		decode(r.t, codecOf(request.Header), body, &c)
 		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.calls = append(r.calls, c)
-		w.WriteHeader(r.status)
+		status, delay := r.status, r.delay
+		r.calls, r.delay = append(r.calls, c), 0
+		r.mu.Unlock()
+		time.Sleep(delay)
+		w.WriteHeader(status)
 	default:
 		w.Header().Set(streamHeader, "stream")
 		w.Header().Set("Content-Type", r.codec.mediaType())
@@ -175,7 +184,7 @@ func (r *rig) subscribe() {
 			events <- e
 		}
 	}()
-	if r.send(&scheduler.Event{Type: scheduler.Event_SUBSCRIBED, Subscribed: &scheduler.Event_Subscribed{FrameworkID: &v1.FrameworkID{Value: "f-1"}}}) == nil {
+	if r.send(&scheduler.Event{Type: scheduler.Event_SUBSCRIBED, Subscribed: &scheduler.Event_Subscribed{FrameworkID: &v1.FrameworkID{Value: "f-1"}, HeartbeatIntervalSeconds: r.heartbeat}}) == nil {
 		r.t.Fatal("SUBSCRIBED did not arrive")
 	}
 }
