@@ -13,7 +13,7 @@ import (
 )
 
 func TestARepeatedAcceptIsSentOnce(t *testing.T) {
-	eachRig(t, "", func(t *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		accept, _ := r.accept("worker", "a", 2)
 		r.answerWith(http.StatusForbidden)
 		r.call(accept)
@@ -21,20 +21,20 @@ func TestARepeatedAcceptIsSentOnce(t *testing.T) {
 		got := []int{r.call(accept), r.call(accept), r.callAs("stranger", accept)}
 		s := r.workload().Status()
 		if fmt.Sprint(got) != "[202 202 401]" || len(r.taken(scheduler.Call_ACCEPT)) != 2 || s.Collapsed != 1 || s.Starting != 2 {
-			t.Errorf("answers %v after %d sends: %+v", got, len(r.taken(scheduler.Call_ACCEPT)), s)
+			r.t.Errorf("answers %v after %d sends: %+v", got, len(r.taken(scheduler.Call_ACCEPT)), s)
 		}
 	})
 }
 
 func TestOtherCallsAndLargeAcceptsPassWhole(t *testing.T) {
-	eachRig(t, "", func(t *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.trip()
 		large, _ := r.accept("worker", "a", 1)
 		large.Accept.Operations[0].Launch.TaskInfos[0].Data = make([]byte, 4<<20)
 		for _, c := range []*scheduler.Call{calls.Acknowledge("a", "t", []byte("u")), calls.Message("a", "e", make([]byte, 4<<20)), large} {
 			status, taken := r.call(c), r.taken(c.Type)
 			if status != http.StatusAccepted || !c.Equal(&taken[len(taken)-1]) {
-				t.Errorf("%v: status %d, or it was changed", c.Type, status)
+				r.t.Errorf("%v: status %d, or it was changed", c.Type, status)
 			}
 		}
 	})
@@ -42,11 +42,11 @@ func TestOtherCallsAndLargeAcceptsPassWhole(t *testing.T) {
 
 func TestABadFrameEndsTheStreamAtOnce(t *testing.T) {
 	for _, data := range []string{fmt.Sprintf("%d\n", maxRecordBytes+1), "99999999999999999999999\n", "-1\n", string(make([]byte, 5000))} {
-		eachRig(t, "", func(t *testing.T, r *rig) {
+		eachRig(t, "", func(r *rig) {
 			r.frames <- []byte(data)
 			began := time.Now()
 			if _, open := <-r.events; open || time.Since(began) > 0 {
-				t.Errorf("the stream outlasts %.30q", data)
+				r.t.Errorf("the stream outlasts %.30q", data)
 			}
 		})
 	}
@@ -88,7 +88,7 @@ func TestWithNoMasterTheFrameworkIsToldToTryAgain(t *testing.T) {
 }
 
 func TestTasksAreFollowedForAsLongAsTheirFrameworkMayComeBack(t *testing.T) {
-	eachRig(t, "", func(t *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.launch("worker", "a", 2, v1.TASK_RUNNING)
 		r.launch("worker", "a", 1, v1.TASK_STARTING)
 		r.hangUp()
@@ -97,18 +97,18 @@ func TestTasksAreFollowedForAsLongAsTheirFrameworkMayComeBack(t *testing.T) {
 		time.Sleep(time.Hour)
 		r.update(v1.TASK_FINISHED, "worker-1")
 		if s := r.workload().Status(); s.Running != 1 || s.Failed != 0 {
-			t.Errorf("%+v", s)
+			r.t.Errorf("%+v", s)
 		}
 		r.hangUp()
 		time.Sleep(101 * time.Second)
 		if s := r.workload().Status(); s.Running != 0 || len(r.front.frameworks)+len(r.front.subscriptions) != 0 {
-			t.Errorf("the framework is not forgotten: %+v", s)
+			r.t.Errorf("the framework is not forgotten: %+v", s)
 		}
 	})
 }
 
 func TestAStopServesCallsUntilTheFrameworkHasDealtWithItsEvents(t *testing.T) {
-	eachRig(t, "", func(t *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.offer("a")
 		began, took := time.Now(), make(chan time.Duration, 1)
 		go func() {
@@ -116,15 +116,15 @@ func TestAStopServesCallsUntilTheFrameworkHasDealtWithItsEvents(t *testing.T) {
 			took <- time.Since(began)
 		}()
 		if _, open := <-r.events; open {
-			t.Error("the stream goes on")
+			r.t.Error("the stream goes on")
 		}
 		time.Sleep(4 * time.Second)
 		accept, _ := r.accept("worker", "a", 2)
 		if got := fmt.Sprint(r.call(accept), r.call(subscribeCall()), <-took); got != "202 503 4s" {
-			t.Errorf("the ACCEPT, the SUBSCRIBE and the stop: %s", got)
+			r.t.Errorf("the ACCEPT, the SUBSCRIBE and the stop: %s", got)
 		}
 		if starts := r.core.Snapshots()[0].Starts; len(starts) != 2 {
-			t.Errorf("%d starts would be saved", len(starts))
+			r.t.Errorf("%d starts would be saved", len(starts))
 		}
 	})
 }

@@ -19,11 +19,11 @@ const cooldown = 12 * time.Second // with its jitter
 var agents = strings.Split("abcdefghijklmnop", "")
 
 func TestAnOutageIsProbedWithOneOffer(t *testing.T) {
-	eachRig(t, "", func(t *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.trip()
 		r.wantOffers(0, agents...)
 		if s := r.workload().Status(); s.State != breaker.Open || s.Refused != len(agents) || s.Failed != 6 {
-			t.Errorf("%+v", s)
+			r.t.Errorf("%+v", s)
 		}
 		time.Sleep(cooldown)
 		probe := r.wantOffers(1, agents...)
@@ -41,7 +41,7 @@ func TestAnOutageIsProbedWithOneOffer(t *testing.T) {
 }
 
 func TestAProbeThatSuitsNoTaskGetsTwiceTheOffers(t *testing.T) {
-	eachRig(t, "", func(_ *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.trip()
 		time.Sleep(cooldown)
 		for _, n := range []int{1, 2, 4, 8, 16, 16} {
@@ -52,19 +52,19 @@ func TestAProbeThatSuitsNoTaskGetsTwiceTheOffers(t *testing.T) {
 }
 
 func TestAHealthyTemplateKeepsItsOffers(t *testing.T) {
-	eachRig(t, "", func(t *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.offer("c")
 		r.launch("web", "c", 1, v1.TASK_RUNNING)
 		time.Sleep(time.Hour)
 		r.trip()
 		if r.wantOffers(2, "c", "d"); r.workload().Status().State != breaker.Open {
-			t.Error("the broken template is not reported")
+			r.t.Error("the broken template is not reported")
 		}
 	})
 }
 
 func TestNewWorkGetsOneLookInEachCooldown(t *testing.T) {
-	eachRig(t, "", func(_ *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.trip()
 		r.call(calls.Revive())
 		r.wantOffers(0, agents...)
@@ -77,16 +77,16 @@ func TestNewWorkGetsOneLookInEachCooldown(t *testing.T) {
 }
 
 func TestABadAgentIsAvoidedAndNeverStarvesTheFramework(t *testing.T) {
-	eachRig(t, "", func(t *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.offer("a", "b")
 		r.launch("worker", "a", 8, v1.TASK_FAILED)
 		if got := r.offer("a", "b"); !slices.Equal(got, []string{"b"}) {
-			t.Fatalf("offers of %v, want those of b with no cool-down", got)
+			r.t.Fatalf("offers of %v, want those of b with no cool-down", got)
 		}
 		r.launch("worker", "b", 4, v1.TASK_RUNNING)
 		time.Sleep(7 * time.Second)
 		if s := r.workload().Status(); s.State != breaker.Closed || !slices.Equal(s.BarredNodes, []string{"a"}) {
-			t.Errorf("%+v", s)
+			r.t.Errorf("%+v", s)
 		}
 		r.wantOffers(0, "a")
 		time.Sleep(3 * time.Second)
@@ -96,7 +96,7 @@ func TestABadAgentIsAvoidedAndNeverStarvesTheFramework(t *testing.T) {
 }
 
 func TestAPauseAndASpentBudgetWithholdAll(t *testing.T) {
-	eachRig(t, "breaker.budget = 2", func(_ *testing.T, r *rig) {
+	eachRig(t, "breaker.budget = 2", func(r *rig) {
 		r.offer("a")
 		r.workload().Pause()
 		r.wantOffers(0, agents...)
@@ -111,7 +111,7 @@ func TestAPauseAndASpentBudgetWithholdAll(t *testing.T) {
 
 func TestOnlyABucketThatTheUserChoseWithholdsOffers(t *testing.T) {
 	for toml, want := range map[string]int{"": 1, "limiter.burst = 100": 0} {
-		eachRig(t, toml, func(_ *testing.T, r *rig) {
+		eachRig(t, toml, func(r *rig) {
 			r.launch("worker", "a", 300, v1.TASK_RUNNING)
 			r.wantOffers(want, "a")
 			time.Sleep(9 * time.Second)
@@ -121,7 +121,7 @@ func TestOnlyABucketThatTheUserChoseWithholdsOffers(t *testing.T) {
 }
 
 func TestACapWithholdsOffers(t *testing.T) {
-	eachRig(t, "limiter.max_live = 2", func(_ *testing.T, r *rig) {
+	eachRig(t, "limiter.max_live = 2", func(r *rig) {
 		r.launch("worker", "a", 2, v1.TASK_RUNNING)
 		r.wantOffers(0, agents...)
 		r.update(v1.TASK_FINISHED, "worker-1")
@@ -130,27 +130,27 @@ func TestACapWithholdsOffers(t *testing.T) {
 }
 
 func TestObserveModeWithholdsNothing(t *testing.T) {
-	eachRig(t, `mode = "observe"`, func(t *testing.T, r *rig) {
+	eachRig(t, `mode = "observe"`, func(r *rig) {
 		r.trip()
 		r.wantOffers(len(agents), agents...)
 		if r.workload().Status().State != breaker.Open {
-			t.Error("the outage is not reported")
+			r.t.Error("the outage is not reported")
 		}
 	})
 }
 
 func TestOffersThatCannotBeDeclinedGoToTheFramework(t *testing.T) {
-	eachRig(t, "", func(t *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.trip()
 		r.answerWith(http.StatusForbidden)
 		if e := offersEvent("a"); !e.Equal(r.send(e)) {
-			t.Error("the offer is lost")
+			r.t.Error("the offer is lost")
 		}
 	})
 }
 
 func TestOffersThatMayHaveBeenDeclinedAreDeclinedAgain(t *testing.T) {
-	eachRig(t, "", func(t *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.trip()
 		r.mu.Lock()
 		r.delay = 4 * time.Second
@@ -158,13 +158,13 @@ func TestOffersThatMayHaveBeenDeclinedAreDeclinedAgain(t *testing.T) {
 		r.send(offersEvent("a"))
 		time.Sleep(5 * time.Second)
 		if declines := len(r.taken(scheduler.Call_DECLINE)); len(r.events) != 0 || declines != 2 {
-			t.Errorf("%d events after %d declines", len(r.events), declines)
+			r.t.Errorf("%d events after %d declines", len(r.events), declines)
 		}
 	})
 }
 
 func TestAnAgentIsNotAvoidedWithNoOtherOrOnceItRunsTasks(t *testing.T) {
-	eachRig(t, "", func(_ *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.offer("a")
 		r.launch("worker", "a", 20, v1.TASK_RUNNING)
 		r.launch("worker", "a", 3, v1.TASK_FAILED)
@@ -177,7 +177,7 @@ func TestAnAgentIsNotAvoidedWithNoOtherOrOnceItRunsTasks(t *testing.T) {
 }
 
 func TestATemplateThatHasLatelyEndedWellKeepsItsOffers(t *testing.T) {
-	eachRig(t, "", func(_ *testing.T, r *rig) {
+	eachRig(t, "", func(r *rig) {
 		r.launch("batch", "c", 1, v1.TASK_RUNNING)
 		time.Sleep(10 * time.Minute)
 		r.update(v1.TASK_FINISHED, "batch-1")

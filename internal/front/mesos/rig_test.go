@@ -49,14 +49,14 @@ type rig struct {
 	delay  time.Duration    // of the next
 }
 
-func eachRig(t *testing.T, toml string, test func(t *testing.T, r *rig)) {
+func eachRig(t *testing.T, toml string, test func(*rig)) {
 	t.Helper()
 	for _, c := range codecs {
 		t.Run(fmt.Sprintf("%T", c), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newRig(t, c, toml, "leader")
 				r.subscribe()
-				test(t, r)
+				test(r)
 			})
 		})
 	}
