@@ -69,6 +69,7 @@ func (s *Server) serveHTTP(at *socket, tlsConfig *tls.Config, handler http.Handl
 		TLSConfig:                    tlsConfig,
 		ReadHeaderTimeout:            headerTimeout,
 		MaxHeaderBytes:               maxHeaderBytes,
+		HTTP2:                        &http.HTTP2Config{MaxReadFrameSize: 16 << 10}, // held for each connection; the default is 1 MiB
 		ConnState:                    crowd.connections.track,
 		IdleTimeout:                  idleTimeout,
 		DisableGeneralOptionsHandler: true,
