@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rmproxy/rmproxy/internal/launch/exec"
+	"github.com/rmproxy/rmproxy/internal/server"
 	"github.com/rmproxy/rmproxy/internal/telemetry"
 )
 
@@ -22,6 +23,7 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	go server.PaceCollector(ctx)
 	os.Exit(report(rootCommand().ExecuteContext(ctx), os.Stderr))
 }
 
