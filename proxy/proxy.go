@@ -99,7 +99,7 @@ func New(config Config) (*Proxy, error) {
 		_ = write(w, r, p.front.Error(noAnswer(err)), "")
 	}
 
-	p.router = mux.NewRouter().SkipClean(true) // an unclean path is the upstream's to judge
+	p.router = mux.NewRouter()
 	p.router.MatcherFunc(func(r *http.Request, _ *mux.RouteMatch) bool { return p.front.IsCreate(r) }).
 		HandlerFunc(p.serveCreate)
 	p.router.NewRoute().HandlerFunc(p.pass)
@@ -107,7 +107,12 @@ func New(config Config) (*Proxy, error) {
 }
 
 // ServeHTTP forwards one request.
-func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.router.ServeHTTP(w, r) }
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// The router's own ServeHTTP would copy the request twice, for variables that no route has.
+	var match mux.RouteMatch
+	p.router.Match(r, &match) // the last route takes all
+	match.Handler.ServeHTTP(w, r)
+}
 
 // Drain answers waiting and future creates with 503, and returns when those that were
 // sent have been answered, or with the error of ctx. Other traffic goes on.

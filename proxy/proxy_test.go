@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -147,10 +148,30 @@ func TestRequestsArriveAsTheyWereSent(t *testing.T) {
 		}
 		inBubble(t, 0, upstream, func(f *fixture) {
 			f.raw(method + " " + target + " HTTP/1.1\r\nHost: proxy\r\nAuthorization: Bearer t\r\nX-Forwarded-For: 192.0.2.1\r\n" +
-				"Connection: Hop\r\nHop: 1\r\nContent-Length: 4\r\n\r\n\xff{ }")
+				"Connection: close, Hop\r\nHop: 1\r\nKeep-Alive: 1\r\nProxy-Authorization: p\r\nProxy-Connection: c\r\nTe: gzip\r\nUpgrade: u\r\nContent-Length: 4\r\n\r\n\xff{ }")
 			want := []string{target, "map[Authorization:[Bearer t] Content-Length:[4] X-Forwarded-For:[192.0.2.1]]", "\xff{ }"}
 			if diff := cmp.Diff(want, got); diff != "" {
 				f.t.Errorf("%s: %s", method, diff)
+			}
+		})
+	}
+}
+
+func TestAnswersLoseOnlyTheHeadersOfTheirConnection(t *testing.T) {
+	upstream := func(w http.ResponseWriter, _ *http.Request) {
+		maps.Copy(w.Header(), http.Header{"Connection": {"Hop"}, "Hop": {"1"}, "Keep-Alive": {"1"}, "Proxy-Authenticate": {"p"}, "Warning": {"a", "b"}})
+	}
+	for _, method := range []string{http.MethodPost, http.MethodPatch} {
+		inBubble(t, 0, upstream, func(f *fixture) {
+			request, _ := http.NewRequest(method, "http://proxy.invalid/", nil)
+			response, err := f.client.Do(request)
+			if err != nil {
+				f.t.Fatal(err)
+			}
+			defer response.Body.Close()
+			response.Header.Del("Date")
+			if got, want := fmt.Sprint(response.Header), "map[Content-Length:[0] Warning:[a b]]"; got != want {
+				f.t.Errorf("%s: got %s, want %s", method, got, want)
 			}
 		})
 	}

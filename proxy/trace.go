@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
 )
 
 // Spans hold no query, header or body, any of which may have a secret in it, and no header
@@ -25,6 +26,9 @@ const sharedKey = attribute.Key("rmproxy.shared")
 
 // traceRequest returns the request with its span in its context.
 func (p *Proxy) traceRequest(r *http.Request) (*http.Request, trace.Span) {
+	if p.tracesNothing(r.Context()) && r.Header["Traceparent"] == nil {
+		return r, trace.SpanFromContext(r.Context())
+	}
 	ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
 	ctx, span := p.tracer.Start(ctx, r.Method, trace.WithSpanKind(trace.SpanKindServer))
 	if span.IsRecording() {
@@ -38,8 +42,17 @@ func (p *Proxy) traceRequest(r *http.Request) (*http.Request, trace.Span) {
 	return r.WithContext(ctx), span
 }
 
+// tracesNothing says that a span would be only garbage.
+func (p *Proxy) tracesNothing(ctx context.Context) bool {
+	_, off := p.tracer.(noop.Tracer)
+	return off && !trace.SpanContextFromContext(ctx).IsValid()
+}
+
 // tracedSend is send, in a span.
 func (p *Proxy) tracedSend(ctx context.Context, r *http.Request, body []byte, room *answerRoom) (*Answer, error) {
+	if p.tracesNothing(ctx) {
+		return p.send(ctx, r, body, room)
+	}
 	ctx, span := p.tracer.Start(ctx, r.Method, trace.WithSpanKind(trace.SpanKindClient))
 	defer span.End()
 	answer, err := p.send(ctx, r, body, room)
@@ -68,6 +81,9 @@ func serverAttributes(upstream *url.URL) []attribute.KeyValue {
 
 // markStatus records a status. By convention errors begin at 400 for a client, and 500 for a server.
 func markStatus(span trace.Span, status, firstError int) {
+	if !span.IsRecording() {
+		return
+	}
 	span.SetAttributes(semconv.HTTPResponseStatusCode(status))
 	if status >= firstError {
 		markFailed(span, strconv.Itoa(status))
