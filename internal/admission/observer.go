@@ -133,7 +133,7 @@ func (w *Workload) announce(ctx context.Context, began time.Time, r Ruling) {
 
 // judgedLocked hears a trial's verdict, under the breaker's lock and the workload's.
 func (s *Start) judgedLocked(verdict breaker.Verdict) {
-	w, parent, attributes := s.workload, s.parent, s.attributes
+	w, traced := s.workload, s.traced
 	j := Judgement{Workload: w.name, Verdict: verdict, Node: s.placement.Node, Took: time.Since(s.admittedAt)}
 	if verdict == breaker.Failed {
 		j.Image, j.Quota = s.cause.Image, s.cause.Quota
@@ -149,7 +149,7 @@ func (s *Start) judgedLocked(verdict breaker.Verdict) {
 	s.noteForFleetLocked(verdict)
 	w.core.MarkUnsaved()
 	w.outbox.post(func() {
-		j.Trace = w.traceJudgement(j, s.admittedAt, parent, attributes)
+		j.Trace = w.traceJudgement(j, s.admittedAt, traced.parent, traced.attributes)
 		w.core.tell(func(o Observer) { o.Judged(j) })
 		if verdict == breaker.Failed {
 			w.reviewLine()

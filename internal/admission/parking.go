@@ -222,7 +222,7 @@ func (w *Workload) nextParkedLocked() *Start {
 // releaseLocked lets the worker start. If the breaker has not been asked, it is only told.
 func (s *Start) releaseLocked() {
 	w, p := s.workload, s.parking
-	ctx, parkedAt := trace.ContextWithSpanContext(context.Background(), s.parent), s.admittedAt
+	ctx, parkedAt := trace.ContextWithSpanContext(context.Background(), s.traced.parent), s.admittedAt
 	if s.leaveLotLocked(); s.trial == nil {
 		s.setTrial(w.breaker.Adopt(s.demand.template))
 	}

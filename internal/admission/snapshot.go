@@ -119,7 +119,7 @@ func (w *Workload) snapshot() Snapshot {
 
 func (s *Start) snapshotLocked() StartSnapshot {
 	carrier := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), s.parent), carrier)
+	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), s.traced.parent), carrier)
 	return StartSnapshot{
 		Worker: s.worker, Node: s.placement.Node, AdmittedAt: s.admittedAt, PlacedSince: s.placement.PlacedAt, RunningSince: s.runningSince,
 		Traceparent: carrier.Get("traceparent"), Trial: s.trial.Snapshot(),
@@ -174,7 +174,7 @@ func (w *Workload) restoreStart(saved StartSnapshot) *Start {
 	exists := saved.Worker.ID != "" // or it must take no place from one that does
 	saved.Trial.Probe = saved.Trial.Probe && exists
 	s := w.Demand(saved.Trial.Variant).newStart(w.breaker.RestoreTrial(saved.Trial))
-	s.worker, s.admittedAt, s.runningSince, s.parent = saved.Worker, saved.AdmittedAt, saved.RunningSince, trace.SpanContextFromContext(traced)
+	s.worker, s.admittedAt, s.runningSince, s.traced = saved.Worker, saved.AdmittedAt, saved.RunningSince, tracedUnder(trace.SpanContextFromContext(traced), nil)
 	if s.placement.Node, s.placement.PlacedAt = saved.Node, saved.PlacedSince; saved.Node != "" {
 		w.nodes.Place(&s.placement)
 		w.nodes.See(saved.Node)

@@ -46,9 +46,8 @@ type Start struct {
 	worker            Worker
 	awaitNote         func()
 	placement         blame.Worker
-	parent            trace.SpanContext
-	attributes        []attribute.KeyValue
-	cause             blame.Cause // of the failure that the trial is being told of
+	traced            *tracing
+	cause             *blame.Cause // of the failure that the trial is being told of
 	slot              slot
 	accused           bool // its node may yet take the blame for its failure
 	lost              bool // it is among the workload's Losses
@@ -64,8 +63,17 @@ type Start struct {
 	runningSince      time.Time // zero until it has run
 }
 
+// tracing says where a start's outcomes go in a trace.
+type tracing struct {
+	parent     trace.SpanContext
+	attributes []attribute.KeyValue
+}
+
+// Most starts have no trace and no failure, and share these. Neither is changed.
+var untraced, noCause = &tracing{}, &blame.Cause{}
+
 func (d *Demand) newStart(trial *breaker.Trial) *Start {
-	s := &Start{workload: d.workload, demand: d, admittedAt: time.Now(), placement: blame.Worker{Template: d.template}}
+	s := &Start{workload: d.workload, demand: d, admittedAt: time.Now(), placement: blame.Worker{Template: d.template}, traced: untraced, cause: noCause}
 	if trial != nil {
 		s.setTrial(trial)
 	}
@@ -91,9 +99,14 @@ func (s *Start) Failed() bool {
 func (s *Start) TraceUnder(parent trace.SpanContext, attributes ...attribute.KeyValue) {
 	s.workload.mu.Lock()
 	defer s.workload.mu.Unlock()
-	if s.parent = parent; parent.IsValid() { // otherwise they would be kept for nothing
-		s.attributes = attributes
+	s.traced = tracedUnder(parent, attributes)
+}
+
+func tracedUnder(parent trace.SpanContext, attributes []attribute.KeyValue) *tracing {
+	if !parent.IsValid() {
+		return untraced
 	}
+	return &tracing{parent, attributes}
 }
 
 // Report tells the workload what has become of the worker.
@@ -238,7 +251,7 @@ func (w *Workload) giveUpGraceLocked(template string, retriesFor time.Duration) 
 }
 
 func (s *Start) stickLocked(cause blame.Cause) {
-	s.cause = cause
+	s.cause = &cause
 	delete(s.workload.faltering, s)
 	s.trial.Waive(cause.WastesNoStart())
 	s.trial.Stuck(cause.Text)
@@ -249,7 +262,7 @@ func (s *Start) stickLocked(cause blame.Cause) {
 func (s *Start) failLocked(cause blame.Cause, ran time.Duration) {
 	withdraws := cause.Withdrawing && s.workload.nodes.Withdraws(s.placement.Node)
 	judge := func(excused bool) {
-		if s.cause = cause; excused || withdraws {
+		if s.cause = &cause; excused || withdraws {
 			s.trial.Excuse()
 		}
 		s.trial.Waive(cause.WastesNoStart())

@@ -25,7 +25,7 @@ const (
 type journal struct {
 	// Notes go to path. A save moves that to covered before its snapshot, and removes it afterwards.
 	path, covered string
-	queue         chan queuedNote
+	queue         chan *queuedNote
 	stalled       atomic.Bool
 
 	mu    sync.Mutex
@@ -39,7 +39,7 @@ type queuedNote struct {
 }
 
 func newJournal(statePath string) *journal {
-	return &journal{path: statePath + ".journal", covered: statePath + ".journal-old", queue: make(chan queuedNote, maxQueuedNotes)}
+	return &journal{path: statePath + ".journal", covered: statePath + ".journal-old", queue: make(chan *queuedNote, maxQueuedNotes)}
 }
 
 // read passes over a line that was cut short.
@@ -65,7 +65,7 @@ func (j *journal) read() (notes []admission.Note) {
 func (j *journal) note(note admission.Note) (await func()) {
 	written := make(chan struct{})
 	select {
-	case j.queue <- queuedNote{note, written}:
+	case j.queue <- &queuedNote{note, written}:
 	default:
 		return nil
 	}

@@ -68,7 +68,7 @@ type pod struct {
 	Terms
 	namespace, name string
 	uid             types.UID
-	resources       []corev1.ResourceName // that it holds in a quota
+	resources       string // that it holds in a quota, with commas between
 	lifts           *lifts
 
 	// The lot's lock guards the rest.

@@ -1,11 +1,11 @@
 package parking
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -25,7 +25,7 @@ func (l *Lot) GiveWay(namespace, template, message string) {
 		return
 	}
 	pods := slices.DeleteFunc(l.kept(), func(p *pod) bool {
-		holds := slices.ContainsFunc(p.resources, func(name corev1.ResourceName) bool { return lacking[name] })
+		holds := slices.ContainsFunc(strings.Split(p.resources, ","), func(name string) bool { return lacking[corev1.ResourceName(name)] })
 		return !holds || p.namespace != namespace || p.Template == template || !p.Start.Parked()
 	})
 	if len(pods) > 0 && l.mayGiveWay(namespace) {
@@ -76,11 +76,13 @@ func amounts(list string) map[string]resource.Quantity {
 }
 
 // resourcesOf goes by requests, which the API server has filled in from any limits.
-func resourcesOf(pod *corev1.Pod) []corev1.ResourceName {
-	names := []corev1.ResourceName{corev1.ResourcePods}
+func resourcesOf(pod *corev1.Pod) string {
+	names := []string{string(corev1.ResourcePods)}
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		names = slices.AppendSeq(names, maps.Keys(container.Resources.Requests))
+		for name := range container.Resources.Requests {
+			names = append(names, string(name))
+		}
 	}
 	slices.Sort(names)
-	return slices.Compact(names)
+	return unique.Make(strings.Join(slices.Compact(names), ",")).Value() // siblings share the bytes
 }
