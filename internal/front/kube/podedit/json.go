@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
@@ -14,32 +15,53 @@ import (
 // A change makes a member's new value from its old one, which is nil if it is absent or null.
 type change func(old []byte) ([]byte, error)
 
-func (a Additions) applyToJSON(body []byte) (_ []byte, err error) {
-	edit := func(change change, path ...string) {
-		if err == nil {
-			body, err = splice(body, path, change)
-		}
+// applyToJSON goes through the whole body once for the metadata and once for the spec.
+func (a Additions) applyToJSON(body []byte) ([]byte, error) {
+	metadata := slices.Concat(in("labels", putting(a.Labels)), in("annotations", putting(a.Annotations)))
+	if a.ResourceVersion != "" {
+		metadata = append(metadata, putting(map[string]string{"resourceVersion": a.ResourceVersion})...)
 	}
-	put := func(member string, entries map[string]string) {
-		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			edit(func([]byte) ([]byte, error) { return json.Marshal(entries[key]) }, "metadata", member, key)
-		}
-	}
-	put("labels", a.Labels)
-	put("annotations", a.Annotations)
+	var spec []change
 	if a.Gate != "" {
-		edit(appending(corev1.PodSchedulingGate{Name: a.Gate}), "spec", "schedulingGates")
+		spec = append(spec, at("schedulingGates", appending(corev1.PodSchedulingGate{Name: a.Gate})))
 	}
 	if a.Preference != nil {
-		edit(appending(*a.Preference), "spec", "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution")
+		spec = append(spec, at("affinity", at("nodeAffinity", at("preferredDuringSchedulingIgnoredDuringExecution", appending(*a.Preference)))))
 	}
 	if a.Suspend {
-		edit(func([]byte) ([]byte, error) { return []byte("true"), nil }, "spec", "suspend")
+		spec = append(spec, at("suspend", func([]byte) ([]byte, error) { return []byte("true"), nil }))
 	}
-	if a.ResourceVersion != "" {
-		edit(func([]byte) ([]byte, error) { return json.Marshal(a.ResourceVersion) }, "metadata", "resourceVersion")
+	return inTurn(slices.Concat(in("metadata", metadata), in("spec", spec)))(body)
+}
+
+func at(member string, c change) change {
+	return func(object []byte) ([]byte, error) { return splice(object, member, c) }
+}
+
+// in makes changes to a member, and does not make the member for none.
+func in(member string, changes []change) []change {
+	if len(changes) == 0 {
+		return nil
 	}
-	return body, err
+	return []change{at(member, inTurn(changes))}
+}
+
+func inTurn(changes []change) change {
+	return func(value []byte) (_ []byte, err error) {
+		for _, change := range changes {
+			if value, err = change(value); err != nil {
+				return nil, err
+			}
+		}
+		return value, nil
+	}
+}
+
+func putting(entries map[string]string) (changes []change) {
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		changes = append(changes, at(key, func([]byte) ([]byte, error) { return json.Marshal(entries[key]) }))
+	}
+	return changes
 }
 
 func appending[T corev1.PodSchedulingGate | corev1.PreferredSchedulingTerm](element T) change {
@@ -55,28 +77,28 @@ func appending[T corev1.PodSchedulingGate | corev1.PreferredSchedulingTerm](elem
 	}
 }
 
-// splice changes the value at the end of a path of members, which it makes as needed, and
-// leaves every other byte as it is.
-func splice(value []byte, path []string, change change) ([]byte, error) {
-	if len(path) == 0 {
-		return change(value)
-	}
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
+// splice changes one member of an object, makes either as needed, and leaves every other byte as it is.
+func splice(value []byte, wanted string, change change) ([]byte, error) {
 	if value == nil {
 		value = []byte("{}")
 	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(value))
+	decoder := decoders.Get().(*jsontext.Decoder)
+	defer decoders.Put(decoder)
+	decoder.Reset(bytes.NewBuffer(value))
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
 		return nil, errors.New("not an object")
 	}
 	from, to := 0, 0
 	for decoder.PeekKind() != '}' { // to the end, so that a repeated name is an error
 		name, err := decoder.ReadToken()
-		wanted := err == nil && name.String() == path[0]
+		found := err == nil && name.String() == wanted
 		member, memberErr := decoder.ReadValue()
 		if err := errors.Join(err, memberErr); err != nil {
 			return nil, err
 		}
-		if wanted {
+		if found {
 			to = int(decoder.InputOffset())
 			from = to - len(member)
 		}
@@ -85,11 +107,11 @@ func splice(value []byte, path []string, change change) ([]byte, error) {
 	if from < to && value[from] != 'n' {
 		old = value[from:to]
 	}
-	changed, err := splice(old, path[1:], change)
+	changed, err := change(old)
 	if from < to {
 		return slices.Concat(value[:from], changed, value[to:]), err
 	}
-	name, nameErr := json.Marshal(path[0])
+	name, nameErr := json.Marshal(wanted)
 	_, endErr := decoder.ReadToken()
 	return insertLast(value, int(decoder.InputOffset())-1, slices.Concat(name, []byte(":"), changed)), errors.Join(err, nameErr, endErr)
 }
