@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"mime"
 	"net/http"
 	"sync"
 
@@ -42,9 +41,8 @@ const usualBodyBytes = 32 << 10
 
 // checkBodyLimit says why a body is too costly to decode. Its syntax is the API server's to judge.
 func checkBodyLimit(header http.Header, body []byte) error {
-	mediaType, _, _ := mime.ParseMediaType(cmp.Or(header.Get("Content-Type"), runtime.ContentTypeJSON))
 	var b bodySize
-	switch mediaType {
+	switch mediaType, _ := mediaTypeOf(header); mediaType {
 	case runtime.ContentTypeJSON:
 		// A usual pod has too few bytes and brackets to be past either limit.
 		if len(body) > maxValues || bytes.Count(body, []byte("{"))+bytes.Count(body, []byte("[")) > maxDepth {

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -29,11 +28,19 @@ var codecs = func() serializer.CodecFactory {
 	return serializer.NewCodecFactory(scheme)
 }()
 
+func mediaTypeOf(header http.Header) (string, error) {
+	if isJSON(header) {
+		return runtime.ContentTypeJSON, nil
+	}
+	mediaType, _, err := mime.ParseMediaType(header.Get("Content-Type"))
+	return mediaType, err
+}
+
 // decode reads JSON, YAML or protobuf with the API server's own decoders, so that the
 // two cannot disagree about what a body says. into gives the kind if the body does not.
 func decode[T runtime.Object](header http.Header, body []byte, into T) (T, error) {
 	var none T
-	mediaType, _, err := mime.ParseMediaType(cmp.Or(header.Get("Content-Type"), runtime.ContentTypeJSON))
+	mediaType, err := mediaTypeOf(header)
 	if err != nil {
 		return none, err
 	}

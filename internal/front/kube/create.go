@@ -41,7 +41,9 @@ type create struct {
 	key      string        // "" if it cannot be a duplicate
 	keep     time.Duration // how long a lost answer, or the lack of one, is remembered
 	traits   manager.Traits
-	gateable func() bool
+	// Whether it could be given a gate, once that is asked.
+	checkGate sync.Once
+	gateable  bool
 	// Of a Job, as it came.
 	unlabelled, setsSuspend bool
 
@@ -79,28 +81,29 @@ func (f *Front) NewCreate(r *http.Request, body []byte) proxy.Create {
 	case t.kind == podwatch.Job:
 		return c.describeJob()
 	}
-	pod := c.sent()
+	pod, template := f.siblings.read(c.format, body)
 	f.bypass.NotePassing(t.namespace, cmp.Or(pod.Name, pod.GenerateName))
-	return c.describe(pod)
+	return c.describe(pod, template)
 }
 
-func (c *create) describe(pod *corev1.Pod) proxy.Create {
+func (c *create) describe(pod *corev1.Pod, template string) proxy.Create {
 	if c.applies() && (pod.UID != "" || len(pod.Spec.Containers) == 0) {
 		return proxy.Create{} // an update of what has gone, which can create nothing
 	}
 	f, r, route := c.front, c.request, c.target.route()
 	name, scope := workloadOf(c.target.namespace, pod, f.workloadLabels)
-	span := trace.SpanFromContext(r.Context())
-	span.SetName(r.Method + " " + route)
-	span.SetAttributes(semconv.HTTPRoute(route), semconv.K8SNamespaceName(scope.Namespace))
+	if span := trace.SpanFromContext(r.Context()); span.IsRecording() {
+		span.SetName(r.Method + " " + route)
+		span.SetAttributes(semconv.HTTPRoute(route), semconv.K8SNamespaceName(scope.Namespace))
+	}
 	traits := manager.Of(pod)
 	workload, err := f.core.Workload(name, traits.Profile)
 	if err != nil {
 		return front.NoWorkload(f.core, err, refusalAnswer)
 	}
-	c.workload, c.lot, c.scope, c.template, c.keep = workload, f.lotOf(pod), scope, templateOf(pod), workload.Policy().DedupeTTL
+	c.workload, c.lot, c.scope, c.template, c.keep = workload, f.lotOf(pod), scope, template, workload.Policy().DedupeTTL
 	c.clue = podwatch.Clue(c.target.kind, pod.Name, pod.GenerateName)
-	c.traits, c.gateable = traits, sync.OnceValue(c.checkGateable)
+	c.traits = traits
 	if len(pod.Name) <= validation.DNS1123SubdomainMaxLength {
 		c.podName = pod.Name
 	}
@@ -137,6 +140,14 @@ func (c *create) sent() *corev1.Pod {
 		return batch.StandIn(job)
 	}
 	return readSent(c.format, c.body)
+}
+
+// stored reads an answer whole only where the gates matter.
+func (c *create) stored(answer *proxy.Answer) (*corev1.Pod, error) {
+	if c.parked || c.target.kind == podwatch.Job {
+		return decodeStored(c.target.kind, answer)
+	}
+	return readStored(answer)
 }
 
 func (c *create) admit(ctx context.Context) (*proxy.Answer, error) {
@@ -184,10 +195,7 @@ func (c *create) settle(ctx context.Context, answer *proxy.Answer, err error) *p
 		return answer
 	case isSuccess(answer):
 		c.endUnanswered()
-		pod, err := readStored(answer)
-		if c.parked || c.target.kind == podwatch.Job {
-			pod, err = decodeStored(c.target.kind, answer) // with its gates
-		}
+		pod, err := c.stored(answer)
 		if err != nil || pod.UID == "" {
 			// The caller asked for a form, such as a Table, that does not name the pod.
 			c.start.SetWorker(admission.Worker{})
@@ -227,11 +235,7 @@ func (c *create) settle(ctx context.Context, answer *proxy.Answer, err error) *p
 }
 
 func (c *create) follow(pod *corev1.Pod, start *admission.Start, watcher *podwatch.Watcher) {
-	name, uid := semconv.K8SPodName(pod.Name), semconv.K8SPodUID(string(pod.UID))
-	if c.target.kind == podwatch.Job {
-		name, uid = semconv.K8SJobName(pod.Name), semconv.K8SJobUID(string(pod.UID))
-	}
-	start.TraceUnder(trace.SpanContextFromContext(c.request.Context()), semconv.K8SNamespaceName(c.scope.Namespace), name, uid)
+	c.traceStart(pod, start)
 	start.SetWorker(workerOf(pod, watcher)) // before it can be released
 	if podwatch.Gated(pod) && c.lot.Owns(pod) {
 		c.mendMarks(pod)
@@ -242,6 +246,18 @@ func (c *create) follow(pod *corev1.Pod, start *admission.Start, watcher *podwat
 	if c.parked && c.target.kind == podwatch.Job && !podwatch.Gated(pod) {
 		c.front.keepParked(c.workload, c.template, pod, start) // to be resumed now: a webhook may have dropped only its label
 	}
+}
+
+func (c *create) traceStart(pod *corev1.Pod, start *admission.Start) {
+	parent := trace.SpanContextFromContext(c.request.Context())
+	if !parent.IsValid() {
+		return
+	}
+	name, uid := semconv.K8SPodName(pod.Name), semconv.K8SPodUID(string(pod.UID))
+	if c.target.kind == podwatch.Job {
+		name, uid = semconv.K8SJobName(pod.Name), semconv.K8SJobUID(string(pod.UID))
+	}
+	start.TraceUnder(parent, semconv.K8SNamespaceName(c.scope.Namespace), name, uid)
 }
 
 // follow has a stored pod's fate reported to its start.

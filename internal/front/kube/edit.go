@@ -22,7 +22,11 @@ const gatelessPause = 10 * time.Minute
 // canPark is asked about a create that is held.
 func (c *create) canPark(ctx context.Context) bool {
 	// A Table or the like does not show the gate.
-	return !strings.Contains(c.request.Header.Get("Accept"), "as=") && c.lot.Accepts(ctx, c.scope.Namespace) && c.gateable()
+	if strings.Contains(c.request.Header.Get("Accept"), "as=") || !c.lot.Accepts(ctx, c.scope.Namespace) {
+		return false
+	}
+	c.checkGate.Do(func() { c.gateable = c.checkGateable() })
+	return c.gateable
 }
 
 func (c *create) checkGateable() bool {

@@ -26,15 +26,26 @@ import (
 // readSent returns a create's pod. Of one that the API server will not be able to read either,
 // it returns only the metadata, or nothing, so that the refusal may count against its workload.
 func readSent(header http.Header, body []byte) *corev1.Pod {
-	pod := &corev1.Pod{}
-	if isJSON(header) && json.Unmarshal(body, pod) == nil && pod.Kind == "Pod" && pod.APIVersion == "v1" {
-		return pod
+	if isJSON(header) {
+		if pod, ok := readStrictly(body); ok {
+			return pod
+		}
 	}
 	pod, err := decode(header, body, &corev1.Pod{})
 	if err != nil {
-		pod, _ = readMetadata(header, body)
+		var m labelled
+		if !readMetadata(header, body, &m) {
+			return &corev1.Pod{}
+		}
+		pod = m.pod()
+		pod.Labels = m.Labels
 	}
 	return pod
+}
+
+func readStrictly(body []byte) (*corev1.Pod, bool) {
+	pod := &corev1.Pod{}
+	return pod, json.Unmarshal(body, pod) == nil && pod.TypeMeta == podwatch.Pod.TypeMeta()
 }
 
 func readJob(header http.Header, body []byte) (*batchv1.Job, error) {
@@ -45,11 +56,12 @@ func readJob(header http.Header, body []byte) (*batchv1.Job, error) {
 	return decode(header, body, &batchv1.Job{})
 }
 
-// readStored returns at least the metadata of the pod that a create has stored. Its state is
+// readStored returns at least the identity of the pod that a create has stored. Its state is
 // left for the watch to tell.
 func readStored(answer *proxy.Answer) (*corev1.Pod, error) {
-	if pod, ok := readMetadata(answer.Header, answer.Body); ok {
-		return pod, nil
+	var m identity
+	if readMetadata(answer.Header, answer.Body, &m) {
+		return m.pod(), nil
 	}
 	return decodeAnswer(answer, &corev1.Pod{})
 }
@@ -57,22 +69,29 @@ func readStored(answer *proxy.Answer) (*corev1.Pod, error) {
 // decoders are reused, as each has a cache of strings that is larger than most pods.
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
-// readMetadata returns a pod with names, a UID, labels and owners, or else an empty one.
-func readMetadata(header http.Header, body []byte) (*corev1.Pod, bool) {
-	var m struct {
-		Name   string                  `json:"name"`
-		Prefix string                  `json:"generateName"`
-		UID    types.UID               `json:"uid"`
-		Labels map[string]string       `json:"labels"`
-		Owners []metav1.OwnerReference `json:"ownerReferences"`
-	}
+// An identity is the metadata by which a pod is followed.
+type identity struct {
+	Name   string                  `json:"name"`
+	Prefix string                  `json:"generateName"`
+	UID    types.UID               `json:"uid"`
+	Owners []metav1.OwnerReference `json:"ownerReferences"`
+}
+
+type labelled struct {
+	identity
+	Labels map[string]string `json:"labels"`
+}
+
+func (m identity) pod() *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: m.Name, GenerateName: m.Prefix, UID: m.UID, OwnerReferences: m.Owners}}
+}
+
+// readMetadata reads no further, and reports whether it could.
+func readMetadata[M identity | labelled](header http.Header, body []byte, into *M) bool {
 	decoder := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(decoder)
 	decoder.Reset(bytes.NewBuffer(body)) // which it reads in place
-	if !isJSON(header) || seekMember(decoder, "metadata") != nil || json.UnmarshalDecode(decoder, &m) != nil {
-		return &corev1.Pod{}, false
-	}
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: m.Name, GenerateName: m.Prefix, UID: m.UID, Labels: m.Labels, OwnerReferences: m.Owners}}, true
+	return isJSON(header) && seekMember(decoder, "metadata") == nil && json.UnmarshalDecode(decoder, into) == nil
 }
 
 // seekMember reads an object as far as the value of the named member.

@@ -18,7 +18,12 @@ import (
 
 func samplePod(tb testing.TB, manager string) []byte {
 	tb.Helper()
-	body, err := os.ReadFile("testdata/" + manager + "-create-pod.json")
+	return readTestdata(tb, manager+"-create-pod.json")
+}
+
+func readTestdata(tb testing.TB, name string) []byte {
+	tb.Helper()
+	body, err := os.ReadFile("testdata/" + name)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -118,10 +123,12 @@ func TestPodThatCannotBeReadCountsAgainstItsWorkload(t *testing.T) {
 func BenchmarkReadPod(b *testing.B) {
 	body := samplePod(b, "spark")
 	pod := readSent(nil, samplePod(b, "flink")) // which has the longer command
+	known := newSiblings()
 	for name, read := range map[string]func(){
 		"server's decoder": func() { _, _ = decode(nil, body, &corev1.Pod{}) },
 		"template":         func() { templateOf(pod) },
 		"sent":             func() { readSent(nil, body) },
+		"sibling":          func() { known.read(nil, body) },
 		"stored":           func() { _, _ = readStored(&proxy.Answer{Body: body}) },
 	} {
 		b.Run(name, func(b *testing.B) {

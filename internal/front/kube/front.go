@@ -51,6 +51,7 @@ type Front struct {
 	watchers       *podwatch.Watchers
 	lot, jobLot    *parking.Lot
 	slots          *slots
+	siblings       siblings
 	steering       blame.Cluster
 	bypass         *bypass.Detector
 	events         *events
@@ -87,6 +88,7 @@ func New(options Options) (*Front, error) {
 		chased:         semaphore.NewWeighted(maxChasedBytes),
 		repeats:        rate.NewLimiter(repeatsPerSecond, repeatBurst),
 		slots:          newSlots(options.Exposed),
+		siblings:       newSiblings(),
 		log:            options.Log,
 		ctx:            ctx,
 		cancel:         cancel,
@@ -165,7 +167,7 @@ func (f *Front) IsCreate(r *http.Request) bool {
 	}
 	f.notice(t.namespace) // a manager that comes back only watches
 	posts := r.Method == http.MethodPost && t.name == ""
-	if !posts && !t.isApply(r) || r.URL.Query().Has("dryRun") || !posts && !f.applyMatters(r, t) {
+	if !posts && !t.isApply(r) || r.URL.RawQuery != "" && r.URL.Query().Has("dryRun") || !posts && !f.applyMatters(r, t) {
 		return false
 	}
 	return f.callers == nil || !f.callers.refused(r, t)

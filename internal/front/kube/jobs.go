@@ -25,7 +25,8 @@ func (c *create) describeJob() proxy.Create {
 		return c.front.onlyFollow(c.target, batch.StandIn(job))
 	}
 	c.unlabelled, c.setsSuspend = len(job.Labels) == 0, job.Spec.Suspend != nil
-	return c.describe(batch.StandIn(job))
+	standIn := batch.StandIn(job)
+	return c.describe(standIn, templateOf(standIn))
 }
 
 // onlyFollow sends a Job as it came, and counts the pods that it has in time.

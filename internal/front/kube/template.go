@@ -26,6 +26,7 @@ var sparkClaim = regexp.MustCompile(`-exec-\d+(-pvc-\d+)$`)
 // templateOf stands for what pods that fail alike have in common. It is the same for siblings,
 // whose names, ids and scratch paths differ, and in every process, since the state file holds
 // it. The part before the colon stands for the images, and so names its group in the breaker.
+// It must read no string that siblings take for ownUnread.
 func templateOf(pod *corev1.Pod) string {
 	common := corev1.PodSpec{
 		ServiceAccountName: cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount),

@@ -9,6 +9,8 @@ import (
 	"github.com/rmproxy/rmproxy/internal/admission"
 )
 
+const argoDeadline = "ARGO_DEADLINE"
+
 // argoShare is the part of a step's time that its pod may spend parked. Nothing on the pod says how much the work needs.
 const argoShare = 4
 
@@ -30,7 +32,7 @@ func argoAllowance(pod *corev1.Pod) (allowed time.Duration, limited bool) {
 	}
 	for _, container := range pod.Spec.Containers {
 		for _, variable := range container.Env {
-			if variable.Name != "ARGO_DEADLINE" {
+			if variable.Name != argoDeadline {
 				continue
 			}
 			if deadline, err := time.Parse(time.RFC3339, variable.Value); err == nil && !deadline.IsZero() {

@@ -27,3 +27,9 @@ func CommandLine(pod *corev1.Pod, c *corev1.Container, isInit bool) (command, ar
 	}
 	return c.Command, c.Args
 }
+
+// IsTelling says that a pod with this string has traits, or a CommandLine, that depend on the exact
+// text of its variables or arguments.
+func IsTelling(text []byte) bool {
+	return string(text) == argoDeadline || string(text) == airflowTaskRunner
+}
