@@ -32,7 +32,7 @@ func TestBinarySize(t *testing.T) {
 }
 
 func TestStart(t *testing.T) {
-	url := newUpstream(newForms(t)).serveTLS(t)
+	url := serveTLS(t, newUpstream(newForms(t)))
 	times := make([]time.Duration, 5**rounds)
 	for i := range times {
 		s := startSidecar(t, url, token, defaults)
@@ -54,7 +54,7 @@ func newCrowd(t *testing.T) *crowd {
 	t.Helper()
 	forms := newForms(t)
 	u := newUpstream(forms, forms.added, forms.running)
-	return &crowd{sidecar: startSidecar(t, u.serveTLS(t), token, unlimited), upstream: u}
+	return &crowd{sidecar: startSidecar(t, serveTLS(t, u), token, unlimited), upstream: u}
 }
 
 // grow creates pods of one workload until there are n, and returns when the proxy has seen them all run.

@@ -15,7 +15,7 @@ func TestPassThrough(t *testing.T) {
 	if got := c.sidecar.total(t).Admitted; got != 0 {
 		t.Errorf("%d requests were taken for creates", got)
 	}
-	c.judge(t, "bare Go")
+	c.judge(t, 1.1, "bare Go")
 }
 
 func TestCreates(t *testing.T) {
@@ -23,7 +23,7 @@ func TestCreates(t *testing.T) {
 	if got, want := c.sidecar.total(t).Admitted, c.answers[c.sidecar.name]; got != want {
 		t.Errorf("%d creates were admitted, want all %d", got, want)
 	}
-	c.judge(t, "Traefik")
+	c.judge(t, 1.0, "Traefik")
 }
 
 // A comparison is the same load on every peer.
@@ -78,10 +78,10 @@ func compare(t *testing.T, title, path string) *comparison {
 	return c
 }
 
-func (c *comparison) judge(t *testing.T, rival string) {
+func (c *comparison) judge(t *testing.T, factor float64, rival string) {
 	t.Helper()
 	rate := c.rates[c.sidecar.name]
 	results.judge(t, c.title, fmt.Sprintf("%.0f a second: %.2f x %s, %.2f x nginx", rate, rate/c.rates[rival], rival, rate/c.rates["nginx"]),
-		"at least 1.0 x "+rival, rate >= c.rates[rival])
+		fmt.Sprintf("at least %.1f x %s", factor, rival), rate >= factor*c.rates[rival])
 	results.judgeMemory(t, c.title+": peak memory", c.sidecar.usage(t).peakMemory, loadedMemoryMiB)
 }

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
 )
 
 const (
@@ -53,9 +55,9 @@ func (f form) read(message []byte) podID {
 
 // forms are the messages about a real Spark executor's pod, which is 3.5 KB in JSON.
 type forms struct {
-	create, created form
+	create, created, parked form
 	// The rest are frames of a watch. vanished has only the pod's identity.
-	added, running, deleted, vanished form
+	added, gated, running, deleted, vanished form
 }
 
 func newForms(tb testing.TB) forms {
@@ -68,12 +70,26 @@ func newForms(tb testing.TB) forms {
 	if err := json.Unmarshal(sample, pod); err != nil {
 		tb.Fatal(err)
 	}
-	pod.Name = "spark-demo-exec-" + podMark
+	// Pods differ wherever two executors of one job do.
+	pod.Name, pod.Labels["spark-exec-id"] = "spark-demo-exec-"+podMark, podMark
+	executor, scratch := &pod.Spec.Containers[0], "/var/data/spark-b3f12d43-fcb3-4420-9cc9-bf"+podMark
+	pod.Spec.Hostname, executor.VolumeMounts[1].MountPath = pod.Name, scratch
+	for i, variable := range executor.Env {
+		switch variable.Name {
+		case "SPARK_EXECUTOR_ID":
+			executor.Env[i].Value = podMark
+		case "SPARK_LOCAL_DIRS":
+			executor.Env[i].Value = scratch
+		}
+	}
 
 	f := forms{create: inJSON(tb, pod)}
 	pod.UID, pod.ResourceVersion, pod.CreationTimestamp = "00000000-0000-0000-0000-00"+podMark, podMark, metav1.Now()
 	pod.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: corev1.PodQOSBurstable}
 	f.created, f.added = inJSON(tb, pod), inFrame(tb, watch.Added, pod)
+	gated := pod.DeepCopy()
+	gated.Namespace, gated.Spec.SchedulingGates = "jobs", []corev1.PodSchedulingGate{{Name: podwatch.Gate}}
+	f.parked, f.gated = inJSON(tb, gated), inFrame(tb, watch.Added, gated)
 	pod.Spec.NodeName, pod.Status.Phase = "node-1", corev1.PodRunning
 	f.running, f.deleted = inFrame(tb, watch.Modified, pod), inFrame(tb, watch.Deleted, pod)
 	f.vanished = inFrame(tb, watch.Deleted, &corev1.Pod{

@@ -13,9 +13,13 @@ import (
 )
 
 // unlimited is the configuration under which rmproxy guards every create and holds none.
-var unlimited = fmt.Sprintf("[limiter]\nrate = %d.0\nburst = %d\n", outOfReach.rate, outOfReach.burst)
+var unlimited = outOfReach.config()
 
 const defaults = ""
+
+func (l limit) config() string {
+	return fmt.Sprintf("[limiter]\nrate = %d.0\nburst = %d\n", l.rate, l.burst)
+}
 
 // A sidecar is rmproxy as a peer.
 type sidecar struct {

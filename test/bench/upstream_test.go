@@ -45,9 +45,9 @@ func (u *upstream) servePlain(tb testing.TB) string {
 }
 
 // serveTLS serves HTTP/2 over TLS, as an API server does, and returns the URL.
-func (u *upstream) serveTLS(tb testing.TB) string {
+func serveTLS(tb testing.TB, handler http.Handler) string {
 	tb.Helper()
-	server := httptest.NewUnstartedServer(u)
+	server := httptest.NewUnstartedServer(handler)
 	server.TLS, server.EnableHTTP2 = loopback.Cert(tb).ServerTLS(), true
 	server.StartTLS()
 	tb.Cleanup(server.Close)
