@@ -131,10 +131,6 @@ func (f *Front) admitUnread(namespace string, refuse func() *proxy.Answer) func(
 
 // sent reads the pod again, since a create that waits must not hold it twice.
 func (c *create) sent() *corev1.Pod {
-	if len(c.body) > usualBodyBytes {
-		decodingLarge.Lock()
-		defer decodingLarge.Unlock()
-	}
 	if c.target.kind == podwatch.Job {
 		job, _ := readJob(c.format, c.body) // it has been read once
 		return batch.StandIn(job)

@@ -26,6 +26,10 @@ import (
 // readSent returns a create's pod. Of one that the API server will not be able to read either,
 // it returns only the metadata, or nothing, so that the refusal may count against its workload.
 func readSent(header http.Header, body []byte) *corev1.Pod {
+	if len(body) > usualBodyBytes {
+		decodingLarge.Lock()
+		defer decodingLarge.Unlock()
+	}
 	if isJSON(header) {
 		if pod, ok := readStrictly(body); ok {
 			return pod
@@ -49,6 +53,10 @@ func readStrictly(body []byte) (*corev1.Pod, bool) {
 }
 
 func readJob(header http.Header, body []byte) (*batchv1.Job, error) {
+	if len(body) > usualBodyBytes {
+		decodingLarge.Lock()
+		defer decodingLarge.Unlock()
+	}
 	job := &batchv1.Job{}
 	if isJSON(header) && json.Unmarshal(body, job) == nil && job.TypeMeta == podwatch.Job.TypeMeta() {
 		return job, nil

@@ -1,9 +1,12 @@
 package kube
 
 import (
+	"encoding/binary"
 	"maps"
+	"math/bits"
 	"net/http"
 	"time"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
@@ -119,22 +122,25 @@ func isName(rest []byte) bool {
 	return false
 }
 
-// plainString returns the text up to a closing quote, if that needs no decoding.
+// plainString returns the text up to a closing quote, if that needs no decoding. It looks at eight bytes
+// at once. A subtraction sets the top bit of the first that is too low, and of none before it.
 func plainString(rest []byte) (text []byte, ok bool) {
-	for i, b := range rest {
-		if endsPlainText[b] {
+	const each = 0x0101010101010101
+	i := 0
+	for ; i+8 <= len(rest); i += 8 {
+		word := binary.LittleEndian.Uint64(rest[i:])
+		if ends := (word | (word - ' '*each) | ((word ^ '"'*each) - each) | ((word ^ '\\'*each) - each)) & (0x80 * each); ends != 0 {
+			i += bits.TrailingZeros64(ends) / 8
+			return rest[:i], rest[i] == '"'
+		}
+	}
+	for ; i < len(rest); i++ {
+		if b := rest[i]; b < ' ' || b >= utf8.RuneSelf || b == '"' || b == '\\' {
 			return rest[:i], b == '"'
 		}
 	}
 	return nil, false
 }
-
-var endsPlainText = func() (ends [256]bool) {
-	for b := range ends {
-		ends[b] = b < ' ' || b > '~' || b == '"' || b == '\\'
-	}
-	return ends
-}()
 
 // A role is what a string is to admission.
 type role int

@@ -72,6 +72,22 @@ func TestNoChangeToASiblingGoesUnnoticed(t *testing.T) {
 	}
 }
 
+func TestPlainStringStopsAtEachByteThatNeedsDecoding(t *testing.T) {
+	for at := range 20 {
+		for b := range 256 {
+			rest := append(bytes.Repeat([]byte("#"), 20), '"')
+			rest[at] = byte(b)
+			wantLength, wantOK := 20, true
+			if b < ' ' || b > 127 || b == '"' || b == '\\' {
+				wantLength, wantOK = at, b == '"'
+			}
+			if text, ok := plainString(rest); len(text) != wantLength || ok != wantOK {
+				t.Errorf("%q: got %q, %v", rest, text, ok)
+			}
+		}
+	}
+}
+
 // FuzzSiblings makes the second body from the first, since two that are chosen apart are never alike.
 func FuzzSiblings(f *testing.F) {
 	f.Add(samplePod(f, "flink"), []byte("-1-1"), []byte("-1-2"), 1)

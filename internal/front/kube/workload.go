@@ -5,6 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/rmproxy/rmproxy/internal/front"
 	"github.com/rmproxy/rmproxy/internal/front/kube/batch"
 	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
 )
@@ -15,10 +16,12 @@ const unnamed = "-"
 // unnamedJobs keeps Jobs apart from unnamed pods, which have another profile.
 const unnamedJobs = "jobs"
 
+var namespaceFaults, labelFaults = front.Repeated(validation.IsDNS1123Label), front.Repeated(validation.IsValidLabelValue)
+
 // workloadOf names a pod's workload and the narrowest watch that shows it. The pod has
 // not been validated yet, so a value that the API server would refuse is passed over.
 func workloadOf(namespace string, pod *corev1.Pod, labels []string) (string, podwatch.Scope) {
-	if validation.IsDNS1123Label(namespace) != nil {
+	if namespaceFaults(namespace) != nil {
 		return unnamed + "/" + unnamed, podwatch.Scope{Namespace: unnamed}
 	}
 	name, scope := unnamed, podwatch.Scope{Namespace: namespace}
@@ -30,7 +33,7 @@ func workloadOf(namespace string, pod *corev1.Pod, labels []string) (string, pod
 		}
 	}
 	for _, label := range labels {
-		if value := pod.Labels[label]; value != "" && validation.IsValidLabelValue(value) == nil {
+		if value := pod.Labels[label]; value != "" && labelFaults(value) == nil {
 			if !isJob { // whose pods need not have its labels
 				scope.Selector = label + "=" + value
 			}

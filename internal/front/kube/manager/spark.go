@@ -5,9 +5,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/front"
 )
 
+var sparkCountsRefusals = front.Repeated(func(label string) bool {
+	release, err := version.ParseGeneric(label)
+	return err == nil && release.AtLeast(version.MajorMinor(4, 2))
+})
+
 func spark(pod *corev1.Pod) Traits {
-	release, err := version.ParseGeneric(pod.Labels["spark-version"])
-	return Traits{Profile: admission.Spark, CountsRefusals: err == nil && release.AtLeast(version.MajorMinor(4, 2))}
+	return Traits{Profile: admission.Spark, CountsRefusals: sparkCountsRefusals(pod.Labels["spark-version"])}
 }
