@@ -114,7 +114,11 @@ func (s *Server) listen(name, address string) (*socket, error) {
 	if address == "" {
 		return nil, fmt.Errorf(`%s.listen is missing: only "rmproxy exec" picks a port by itself`, name)
 	}
-	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	open := s.open
+	if open == nil {
+		open = new(net.ListenConfig).Listen
+	}
+	l, err := open(context.Background(), "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%s.listen: %w", name, err)
 	}

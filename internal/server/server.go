@@ -54,7 +54,9 @@ type Options struct {
 	RemoteOwner *RemoteOwner
 	// NotesIn is SharedMemory if another process may take over this one's YARN masters.
 	NotesIn string
-	Log     *slog.Logger
+	// Listen, if set, opens each listener in place of the operating system. Its Addr must be a *net.TCPAddr.
+	Listen func(ctx context.Context, network, address string) (net.Listener, error)
+	Log    *slog.Logger
 }
 
 // Endpoints say where a process on this host reaches a server.
@@ -75,6 +77,7 @@ const adminName = "admin"
 type Server struct {
 	log        *slog.Logger
 	core       *admission.Core
+	open       func(ctx context.Context, network, address string) (net.Listener, error) // nil for the usual way
 	sockets    []*socket
 	capacity   capacity
 	frontCrowd crowd // of all the HTTP fronts together
@@ -103,7 +106,7 @@ type Server struct {
 
 // Start opens the listeners. It does not need the upstreams to be up.
 func Start(cfg *config.Config, options Options) (*Server, error) {
-	s := &Server{log: options.Log, core: admission.New(cfg.Policy, options.Log), stateCopy: options.StateCopy}
+	s := &Server{log: options.Log, core: admission.New(cfg.Policy, options.Log), stateCopy: options.StateCopy, open: options.Listen}
 	s.makeRoom()
 	tracer, stopTracing := telemetry.NewTracer(cfg.Tracing.Endpoint, s.log)
 	s.core.SetTracer(tracer)

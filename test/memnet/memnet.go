@@ -22,10 +22,13 @@ type Server struct {
 	once   sync.Once
 }
 
+// Listen returns a server that its caller must serve.
+func Listen() *Server { return &Server{conns: make(chan net.Conn), closed: make(chan struct{})} }
+
 // Serve runs a server until the test ends.
 func Serve(t *testing.T, handler http.Handler) *Server {
 	t.Helper()
-	s := &Server{conns: make(chan net.Conn), closed: make(chan struct{})}
+	s := Listen()
 	server := &http.Server{Handler: handler}
 	go func() { _ = server.Serve(s) }()
 	t.Cleanup(func() { _ = server.Close() })

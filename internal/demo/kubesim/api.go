@@ -26,7 +26,7 @@ var decoder = func() runtime.Decoder {
 	return serializer.NewCodecFactory(scheme).UniversalDeserializer()
 }()
 
-// ServeHTTP answers in JSON, whatever the client accepts, and checks no credentials.
+// ServeHTTP answers in JSON, but for what Protobuf says, and checks no credentials.
 func (c *Cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	// net/http adds a Date, but a test may call the handler without a server.
@@ -38,7 +38,7 @@ func (c *Cluster) serveCreate(w http.ResponseWriter, r *http.Request) {
 	c.creates.Add(1)
 	pod, err := readPod(r)
 	if err == nil {
-		err = c.create(pod, r.URL.Query().Has("dryRun"))
+		err = c.Create(pod, r.URL.Query().Has("dryRun"))
 	}
 	if err != nil {
 		fail(w, err)
@@ -82,11 +82,12 @@ func (c *Cluster) serveList(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	pods, version := c.list(match)
-	reply(w, http.StatusOK, &corev1.PodList{
-		TypeMeta: typeMeta("PodList"),
-		ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(version)},
-		Items:    pods,
-	})
+	list := &corev1.PodList{TypeMeta: typeMeta("PodList"), ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(version)}, Items: pods}
+	if c.choosesProtobuf(w, r) {
+		_, _ = w.Write(envelope(list))
+	} else {
+		reply(w, http.StatusOK, list)
+	}
 }
 
 type matcher func(*corev1.Pod) bool
@@ -132,6 +133,9 @@ func (c *Cluster) serveWatch(w http.ResponseWriter, r *http.Request, match match
 	// Write errors are ignored: a client that has left ends the request's context.
 	send := func(kind watch.EventType, object runtime.Object) {
 		_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(kind), Object: runtime.RawExtension{Object: object}})
+	}
+	if c.choosesProtobuf(w, r) {
+		send = func(kind watch.EventType, object runtime.Object) { _, _ = w.Write(frame(kind, object)) }
 	}
 
 	version, _ := strconv.Atoi(r.FormValue("resourceVersion"))

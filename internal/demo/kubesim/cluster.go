@@ -5,12 +5,11 @@
 package kubesim
 
 import (
-	"crypto/rand"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -28,6 +27,15 @@ var podsResource = corev1.Resource("pods")
 // A Cluster stores pods and serves them under /api/v1/namespaces/NS/pods.
 // It is safe for concurrent use.
 type Cluster struct {
+	// Set these before it serves. The functions run under the cluster's lock, and must not call the cluster.
+
+	// Protobuf has lists and watches answered in that form, where the client prefers it.
+	Protobuf bool
+	// Admit may refuse a pod, as a quota does. It is asked about dry runs too, and before the name is checked.
+	Admit func(*corev1.Pod) *apierrors.StatusError
+	// Changed is told of each write. It must not edit the pod.
+	Changed func(pod *corev1.Pod, deleted bool)
+
 	mux     http.ServeMux
 	creates atomic.Int64
 
@@ -82,17 +90,22 @@ func (c *Cluster) Update(namespace, name string, edit func(*corev1.Pod)) {
 	}
 }
 
-func (c *Cluster) create(pod *corev1.Pod, dryRun bool) *apierrors.StatusError {
-	if pod.Name == "" {
-		pod.Name = pod.GenerateName + strings.ToLower(rand.Text()[:8])
-	}
-	pod.TypeMeta = typeMeta("Pod")
-	pod.UID = types.UID(rand.Text())
-	pod.CreationTimestamp = metav1.Now()
-	pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
-
+// Create stores a pod, as a controller would. Its UID, and any name that it is given, follow from the cluster's version.
+func (c *Cluster) Create(pod *corev1.Pod, dryRun bool) *apierrors.StatusError {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if pod.Name == "" {
+		pod.Name = fmt.Sprintf("%s%08x", pod.GenerateName, c.version)
+	}
+	pod.TypeMeta = typeMeta("Pod")
+	pod.UID = types.UID(fmt.Sprint("pod-", c.version))
+	pod.CreationTimestamp = metav1.Now()
+	pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
+	if c.Admit != nil {
+		if err := c.Admit(pod); err != nil {
+			return err
+		}
+	}
 	if _, taken := c.pods[key(pod.Namespace, pod.Name)]; taken {
 		return apierrors.NewAlreadyExists(podsResource, pod.Name)
 	}
@@ -158,6 +171,9 @@ func (c *Cluster) commit(ch change) {
 	}
 	c.history = append(c.history, ch)
 	c.history = c.history[max(len(c.history)-HistoryLimit, 0):]
+	if c.Changed != nil {
+		c.Changed(ch.after, ch.deleted)
+	}
 	close(c.changed)
 	c.changed = make(chan struct{})
 }
