@@ -48,3 +48,19 @@ func TestCooldownUnderWayFollowsNewSettings(t *testing.T) {
 		})
 	}
 }
+
+func TestWaivedFailureIsChargedAfterARestartToo(t *testing.T) {
+	inBubble(t, nil, func(f *fixture) {
+		trial := f.admit(1)[0]
+		trial.Waive(true)
+		trial.Stuck("no answer")
+		restored, err := breaker.Restore(f.config, breaker.Hooks{}, f.Snapshot())
+		if err != nil {
+			t.Fatal(err)
+		}
+		restored.RestoreTrial(trial.Snapshot()).Waive(false)
+		if got := restored.Status(); got.Failed != 1 || got.Spent != 1 {
+			t.Errorf("status is %+v, want one failure that is charged", got)
+		}
+	})
+}

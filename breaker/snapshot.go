@@ -61,7 +61,9 @@ type TrialSnapshot struct {
 	Final   bool `json:"final,omitzero"`
 	// Charged says that a failure is part of Spent.
 	Charged bool `json:"charged,omitzero"`
-	Probe   bool `json:"probe,omitzero"`
+	// Waived says that a failure has wasted no start so far, and may yet be charged.
+	Waived bool `json:"waived,omitzero"`
+	Probe  bool `json:"probe,omitzero"`
 }
 
 // Snapshot describes the breaker for Restore. Variants must be valid UTF-8 to survive JSON.
@@ -178,7 +180,7 @@ func (t *Trial) Snapshot() TrialSnapshot {
 	defer t.breaker.mu.Unlock()
 	return TrialSnapshot{
 		Variant: t.variant, Started: t.started, Failed: t.failed, Final: t.final,
-		Charged: t.failed && t.chargedAt == t.breaker.resets, Probe: t.isProbeLocked(),
+		Charged: t.failed && t.chargedAt == t.breaker.resets, Waived: t.failed && t.waived, Probe: t.isProbeLocked(),
 	}
 }
 
@@ -187,7 +189,7 @@ func (b *Breaker) RestoreTrial(s TrialSnapshot) *Trial {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	t := &Trial{breaker: b, variant: s.Variant, admittedAt: time.Now(), started: s.Started, failed: s.Failed, final: s.Final, vouched: s.Started, chargedAt: uncharged}
-	if s.Charged {
+	if t.waived = s.Waived; s.Charged {
 		t.chargedAt = b.resets
 	}
 	if !s.Probe || s.Final {

@@ -176,6 +176,7 @@ func (w *Workload) restoreStart(saved StartSnapshot) *Start {
 	s := w.Demand(saved.Trial.Variant).newStart(w.breaker.RestoreTrial(saved.Trial))
 	s.worker, s.admittedAt, s.runningSince, s.traced = saved.Worker, saved.AdmittedAt, saved.RunningSince, tracedUnder(trace.SpanContextFromContext(traced), nil)
 	if s.placement.Node, s.placement.PlacedAt = saved.Node, saved.PlacedSince; saved.Node != "" {
+		s.placement.PlacedAt = cmp.Or(saved.PlacedSince, saved.RunningSince, time.Now())
 		w.nodes.Place(&s.placement)
 		w.nodes.See(saved.Node)
 	}

@@ -131,9 +131,9 @@ func (s *Start) Report(e Event) {
 	e.Cause.Reason, e.Cause.Text = oneLine(e.Cause.Reason), oneLine(e.Cause.Text)
 	if e.Node != "" && s.placement.Node == "" {
 		s.placement.Node, s.placement.AdmittedAt = oneLine(e.Node), s.admittedAt
+		s.placement.PlacedAt = cmp.Or(s.placement.PlacedAt, time.Now()) // news of it may have been skipped
 		if w.steering.Hindsight {
 			w.nodes.See(s.placement.Node)
-			s.placement.PlacedAt = cmp.Or(s.placement.PlacedAt, time.Now()) // news of it may have been skipped
 		}
 		w.nodes.Place(&s.placement)
 	}
