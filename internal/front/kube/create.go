@@ -205,7 +205,7 @@ func (c *create) settle(ctx context.Context, answer *proxy.Answer, err error) *p
 			c.noteParked(answer, pod)
 		}
 		c.follow(pod, c.start, c.watcher)
-		return c.replayable(answer, pod.UID, c.watcher)
+		return c.replayable(answer, pod.UID)
 	}
 
 	sent := c.sent()
@@ -275,16 +275,12 @@ func workerOf(pod *corev1.Pod, watcher *podwatch.Watcher) admission.Worker {
 }
 
 // replayable lets a stored pod's answer be replayed for as long as the pod exists.
-func (c *create) replayable(answer *proxy.Answer, uid types.UID, watcher *podwatch.Watcher) *proxy.Answer {
+func (c *create) replayable(answer *proxy.Answer, uid types.UID) *proxy.Answer {
 	if c.key != "" {
 		lookup := c.lookup()
 		answer.Keep, answer.Late = c.keep, c.delayed || c.traits.KillsOnConflict
 		answer.Current = func(ctx context.Context) bool {
-			// The watch may lag behind a delete, so ask the server if it will say.
-			_, found, err := lookup.get(ctx)
-			if err != nil {
-				return watcher.Follows(uid)
-			}
+			found := lookup.confirm(ctx) // the watch may lag behind a delete
 			return found != nil && found.UID == uid && found.DeletionTimestamp == nil
 		}
 	}

@@ -54,6 +54,17 @@ func (l lookup) get(ctx context.Context) (*proxy.Answer, *corev1.Pod, error) {
 	return answer, pod, err
 }
 
+// confirm returns the pod only if the server says that it exists, to the caller or else to the proxy.
+func (l lookup) confirm(ctx context.Context) *corev1.Pod {
+	_, found, err := l.get(ctx)
+	if err != nil {
+		ctx, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		found, _, _ = l.upstream.own.Of(l.target.kind).Find(ctx, l.target.namespace, l.target.name)
+	}
+	return found
+}
+
 // storedSince measures the pod's age on the server's clock, which need not agree with ours.
 func storedSince(pod *corev1.Pod, answer *proxy.Answer, since time.Time) bool {
 	serverNow, err := http.ParseTime(answer.Header.Get("Date"))

@@ -71,7 +71,9 @@ func (c *create) leaveUnanswered(u *unanswered, failure admission.Event) {
 		c.front.unanswered.Add(c.key, u, c.keep)
 	}
 	if size := int64(cap(c.body) + chaseCost); c.podName != "" && c.front.chased.TryAcquire(size) {
+		watcher := c.front.watchers.Expect(c.front.ctx, c.scope)
 		go func() {
+			defer watcher.Expected() // it keeps its news meanwhile: a look-up of a Job does not show what its pods have done
 			defer c.front.chased.Release(size)
 			c.chase(c.front.ctx, u)
 		}()
@@ -162,5 +164,5 @@ func (c *create) look(ctx context.Context, u *unanswered) *proxy.Answer {
 		u.start.Report(admission.Event{Phase: admission.Gone}) // a try after the one that made it
 	}
 	u.start = nil
-	return c.replayable(answer, found.UID, watcher)
+	return c.replayable(answer, found.UID)
 }

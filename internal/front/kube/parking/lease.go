@@ -17,6 +17,8 @@ const (
 	sweepEvery = 5 * time.Minute
 	// sweepAgain follows a sweep that failed, or a parked create whose pod is not known.
 	sweepAgain = 5 * time.Second
+	// storedWithin outlasts the 34 s in which an API server may store a pod whose create has failed, or whose proxy has died.
+	storedWithin = 40 * time.Second
 	// maxTemplateBytes is more than any template takes. An annotation may have been edited.
 	maxTemplateBytes = 200
 )
@@ -63,8 +65,16 @@ func (l *Lot) renew(p *pod) {
 	p.renewAt = renewalOf(time.Now().Add(lease))
 }
 
-// Recheck has the namespace swept soon, as it may have a parked pod that the lot has not heard of.
-func (l *Lot) Recheck(namespace string) { l.sweepBy(namespace, time.Now().Add(sweepAgain)) }
+// Recheck follows a parked create whose pod is not known. The namespace is swept soon, and
+// again when that pod can no longer be stored.
+func (l *Lot) Recheck(name string) {
+	l.mu.Lock()
+	if n := l.namespaceLocked(name); n != nil {
+		n.settledAt = time.Now().Add(storedWithin)
+	}
+	l.mu.Unlock()
+	l.sweepBy(name, time.Now().Add(sweepAgain))
+}
 
 func (l *Lot) sweepBy(name string, at time.Time) {
 	l.mu.Lock()
@@ -94,7 +104,7 @@ func (l *Lot) keepSweeping() {
 		} else if l.chores.Wait(l.ctx) == nil {
 			err := eachParked(l.ctx, l.options.Client, name, l.claim)
 			if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-				l.Recheck(name)
+				l.sweepBy(name, time.Now().Add(sweepAgain))
 			}
 		}
 	}
@@ -110,8 +120,10 @@ func (l *Lot) nextSweep() (name string, wait time.Duration) {
 			name, wait = other, until
 		}
 	}
-	if wait <= 0 {
-		l.namespaces[name].sweepAt = time.Now().Add(sweepEvery)
+	if n := l.namespaces[name]; wait <= 0 {
+		if n.sweepAt = n.settledAt; !time.Now().Before(n.sweepAt) {
+			n.sweepAt = time.Now().Add(sweepEvery)
+		}
 	}
 	return name, wait
 }

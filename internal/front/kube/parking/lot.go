@@ -44,6 +44,7 @@ type Options struct {
 type Lot struct {
 	options Options
 	ctx     context.Context
+	began   time.Time
 	chores  *rate.Limiter
 	sweep   chan struct{} // says that a namespace is due sooner than it was
 
@@ -80,7 +81,7 @@ type pod struct {
 // New returns a lot that works until ctx ends. It opens no connection; call Run.
 func New(ctx context.Context, options Options) *Lot {
 	return &Lot{
-		options: options, ctx: ctx, chores: rate.NewLimiter(choresPerSecond, choresPerSecond),
+		options: options, ctx: ctx, began: time.Now(), chores: rate.NewLimiter(choresPerSecond, choresPerSecond),
 		sweep: make(chan struct{}, 1), pods: map[types.UID]*pod{}, namespaces: map[string]*namespace{},
 	}
 }

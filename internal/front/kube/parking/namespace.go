@@ -32,6 +32,7 @@ const (
 // A namespace is what the lot knows of one. The lot's lock guards it.
 type namespace struct {
 	sweepAt        time.Time
+	settledAt      time.Time // until then a parked pod may turn up unannounced
 	suspendedUntil time.Time
 	used           bool // the proxy has parked pods here
 
@@ -48,7 +49,7 @@ type namespace struct {
 func (l *Lot) namespaceLocked(name string) *namespace {
 	n := l.namespaces[name]
 	if n == nil && len(l.namespaces) < maxNamespaces && validation.IsDNS1123Label(name) == nil {
-		n = &namespace{sweepAt: time.Now()}
+		n = &namespace{sweepAt: time.Now(), settledAt: l.began.Add(storedWithin)}
 		l.namespaces[name] = n
 		l.wakeSweeper()
 	}

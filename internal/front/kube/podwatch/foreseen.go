@@ -44,14 +44,12 @@ type foreseen struct {
 	starts []admission.RestoredStart // oldest first
 	// found are the pods that they have taken.
 	found map[types.UID]bool
-	// ended are pods that have been counted, and which neither they nor a Job may take.
-	ended map[types.UID]bool
 }
 
 // findLocked follows an unknown pod, if it is one that was foreseen.
 func (l *ledger) findLocked(pod *corev1.Pod, fits func(admission.RestoredStart) bool) {
 	f := &l.foreseen
-	if len(f.starts) == 0 || l.pods[pod.UID] != nil || Gated(pod) || f.ended[pod.UID] {
+	if len(f.starts) == 0 || l.pods[pod.UID] != nil || Gated(pod) || l.ended.has(pod.UID) {
 		return
 	}
 	job := batch.Owner(pod)
@@ -81,12 +79,6 @@ func (l *ledger) findListedLocked(pod *corev1.Pod, replays bool) {
 	})
 }
 
-func (l *ledger) noteEndedLocked(uid types.UID) {
-	if l.foreseen.ended != nil {
-		l.foreseen.ended[uid] = true
-	}
-}
-
 // forgetForeseenLocked ends the creates that were admitted before the given time, and made no pod.
 func (l *ledger) forgetForeseenLocked(before time.Time) {
 	f := &l.foreseen
@@ -94,8 +86,8 @@ func (l *ledger) forgetForeseenLocked(before time.Time) {
 		f.starts[0].Start.Report(admission.Event{Phase: admission.Gone})
 		f.starts = f.starts[1:]
 	}
-	if len(f.starts) == 0 && l.names.listed {
-		f.ended = nil
+	if len(f.starts) == 0 {
+		l.ended.forgetOld()
 	}
 	if len(f.starts) == 0 && l.expecting == 0 {
 		f.found = nil

@@ -63,7 +63,7 @@ func (l *ledger) FollowJob(uid types.UID, admitted *admission.Start, origin Orig
 
 // takeUpLocked follows a new pod of a Job, or returns nil. A later pod that is over may have been counted.
 func (l *ledger) takeUpLocked(j *followedJob, s sighting) *followed {
-	if j.begun && (s.over || s.event.Phase == admission.Gone) || l.foreseen.ended[s.uid] {
+	if j.begun && (s.over || s.event.Phase == admission.Gone) || l.ended.has(s.uid) {
 		return nil
 	}
 	start := l.startOf(j.origin, j.admitted, s.uid)

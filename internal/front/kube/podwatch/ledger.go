@@ -70,6 +70,7 @@ type ledger struct {
 	expecting int        // creates under way
 	early     []sighting // of unknown pods, while expecting: news can outrun a create's answer
 	foreseen  foreseen
+	ended     ended
 	names     names
 	blind     bool
 	lastBusy  time.Time
@@ -91,7 +92,7 @@ func (l *ledger) Follow(pod *corev1.Pod, start *admission.Start) {
 	first := sight(pod, false, true)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.foreseen.found[pod.UID] { // it repeats a create of the earlier process, whose start has taken the pod
+	if l.foreseen.found[pod.UID] || l.ended.has(pod.UID) && !Gated(pod) { // it repeats a create whose start has had the pod
 		start.Report(admission.Event{Phase: admission.Gone})
 		return
 	}
@@ -201,7 +202,7 @@ func (l *ledger) reportLocked(f *followed, s sighting) {
 func (l *ledger) dropLocked(uid types.UID, f *followed) {
 	f.start.Report(admission.Event{Phase: admission.Gone})
 	delete(l.pods, uid)
-	l.noteEndedLocked(uid)
+	l.ended.add(uid)
 	if l.lastBusy = time.Now(); f.job != nil {
 		f.job.live, f.job.since = f.job.live-1, l.lastBusy
 	}
@@ -211,9 +212,6 @@ func (l *ledger) beginList() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.names.lists++
-	if l.foreseen.ended == nil { // a replay may follow, with older news of a pod that the list has ended
-		l.foreseen.ended = map[types.UID]bool{}
-	}
 	return time.Now()
 }
 
@@ -230,11 +228,20 @@ func (l *ledger) endList(began time.Time) (missing []types.UID) {
 	return missing
 }
 
-// awaits says that a replay could yet tell of one of these pods, or of one that was foreseen.
-func (l *ledger) awaits(missing []types.UID) bool {
+// awaits says that a replay could yet tell of a pod that a list has not shown: one that is missing
+// or newer than the list's beginning, one that is foreseen or being created, or a Job's.
+func (l *ledger) awaits(missing []types.UID, began time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.foreseen.starts) > 0 || slices.ContainsFunc(missing, func(uid types.UID) bool { return l.pods[uid] != nil })
+	if len(l.foreseen.starts)+l.expecting+len(l.jobs) > 0 {
+		return true
+	}
+	for _, f := range l.pods {
+		if !f.since.Before(began) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(missing, func(uid types.UID) bool { return l.pods[uid] != nil })
 }
 
 func (l *ledger) drop(missing []types.UID) {

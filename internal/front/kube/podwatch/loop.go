@@ -90,7 +90,7 @@ func (l *Loop) Step(ctx context.Context) {
 // sync replays what was missed, if the server still has it, and then lists.
 func (l *Loop) sync(ctx context.Context) error {
 	if l.resumeFrom() != "" && !l.NewsOnly {
-		l.replay(ctx) // the list will show what is wrong
+		_, _ = l.replay(ctx) // the list will show what is wrong
 	}
 	version, err := l.List(ctx)
 	if err == nil {
@@ -120,7 +120,7 @@ func (l *Loop) watch(ctx context.Context, span time.Duration, replay *replay) er
 	switch {
 	case ctx.Err() != nil:
 		return errWatchSilent
-	case err == nil && time.Since(began) < span-time.Second:
+	case err == nil && time.Since(began) < max(span-time.Second, replaySpan):
 		return errWatchCut
 	}
 	return err

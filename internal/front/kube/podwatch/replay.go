@@ -35,16 +35,19 @@ func (r *replay) after(d time.Duration, f func()) {
 func (r *replay) opened() { r.after(backlogPause, r.endTurn) }
 func (r *replay) heard()  { r.after(backlogPause, r.end) }
 
-// replay reports whether it has brought news.
-func (l *Loop) replay(ctx context.Context) bool {
+// replay reports whether it has brought news. With an error it has brought none, and another try may.
+func (l *Loop) replay(ctx context.Context) (news bool, broken error) {
 	from := l.resumeFrom()
 	err := l.replayInTurn(ctx)
 	l.replays = err == nil || l.resumeFrom() != from
 	if later := load(&l.rewoundFrom); apierrors.IsResourceExpired(err) && older(from, later) {
 		l.version.Store(&later)
-		_ = l.replayInTurn(ctx)
+		from, err = later, l.replayInTurn(ctx)
 	}
-	return l.resumeFrom() != from
+	if news = l.resumeFrom() != from; news || apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.IsForbidden(err) {
+		return news, nil
+	}
+	return false, err
 }
 
 func (l *Loop) replayInTurn(ctx context.Context) error {

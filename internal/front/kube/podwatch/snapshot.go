@@ -85,10 +85,10 @@ func (w *Watcher) recallEnded(endedIn func(workload string) []string) {
 	for _, j := range w.jobs {
 		workloads[j.origin.Workload] = true
 	}
-	w.foreseen.found, w.foreseen.ended = map[types.UID]bool{}, map[types.UID]bool{}
+	w.foreseen.found = map[types.UID]bool{}
 	for workload := range workloads {
 		for _, uid := range endedIn(workload) {
-			w.foreseen.ended[types.UID(uid)] = true
+			w.ended.add(types.UID(uid))
 		}
 	}
 }

@@ -18,6 +18,8 @@ const (
 	listPageSize = 250
 	minPause     = 200 * time.Millisecond
 	maxPause     = 4 * time.Second
+	// maxBrokenReplays in a row, each after a list that worked, show that lists will have to do.
+	maxBrokenReplays = 8
 )
 
 // A Watcher feeds the pods of one scope to its ledger.
@@ -29,6 +31,8 @@ type Watcher struct {
 	lists *semaphore.Weighted
 	begun context.Context // ends with the first list, or the wait for it
 	begin context.CancelFunc
+
+	brokenReplays int
 }
 
 func (ws *Watchers) newWatcher(scope Scope) *Watcher {
@@ -83,15 +87,29 @@ func (w *Watcher) list(ctx context.Context) (string, error) {
 	if w.begin(); err != nil {
 		return "", err
 	}
-	// A pod may have failed and been deleted between the end of the replay and the list.
 	missing := w.endList(began)
-	for older(w.loop.resumeFrom(), version) && w.awaits(missing) && w.loop.replay(ctx) {
-		if older(version, w.loop.resumeFrom()) {
-			version = w.loop.resumeFrom()
-		}
+	if err := w.catchUp(ctx, version, missing, began); err != nil {
+		return "", err
+	}
+	if older(version, w.loop.resumeFrom()) {
+		version = w.loop.resumeFrom()
 	}
 	w.drop(missing)
 	return version, nil
+}
+
+// catchUp replays as far as a list, which does not show the pods that have failed and been deleted.
+func (w *Watcher) catchUp(ctx context.Context, version string, missing []types.UID, began time.Time) (err error) {
+	for news := true; news && older(w.loop.resumeFrom(), version) && w.awaits(missing, began); {
+		if news, err = w.loop.replay(ctx); news {
+			w.brokenReplays = 0
+		}
+	}
+	if w.brokenReplays++; err == nil || w.brokenReplays > maxBrokenReplays {
+		w.brokenReplays = 0
+		return nil
+	}
+	return err
 }
 
 func (w *Watcher) listInTurn(ctx context.Context) (string, error) {
