@@ -112,6 +112,7 @@ e2e: downloads $(JAEGER)/.installed $(if $(SHORT),,$(LONG_DOWNLOADS))
 	$(E2E)
 
 include test/bench/bench.mk
+include test/simulation/simulate.mk
 
 clean:
 	rm -rf bin dist

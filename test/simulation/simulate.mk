@@ -1,0 +1,13 @@
+# The simulation of faults, which docs/testing.md describes. The Makefile includes this.
+
+FAULTS ?= 1000000
+SEED ?= 1
+TRACE ?= false
+
+.PHONY: simulate simulate-bugs
+
+simulate:
+	@go run ./test/simulation/run -faults $(FAULTS) -seed $(SEED) -trace=$(TRACE)
+
+simulate-bugs:
+	@go run ./test/simulation/run bugs
