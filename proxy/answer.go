@@ -19,6 +19,8 @@ const (
 	maxLargeBytes = 24 << 20
 	// One in sendingShare of the creates in progress may be at the upstream, since the transport buffers each answer.
 	sendingShare = 6
+	// A group may send maxSpareSends beyond that, so that others' slow creates do not hold it up.
+	maxSpareSends = 8
 )
 
 var errAnswerTooLarge = fmt.Errorf("the answer to a create is limited to %d bytes", maxAnswerBytes)

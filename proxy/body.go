@@ -136,26 +136,28 @@ func headBytes(r *http.Request) int {
 	return n
 }
 
-// groupBytes counts the bodies in progress for each Create.Group.
-type groupBytes struct {
+// A groupCount is of something that each Create.Group has a limit on.
+type groupCount struct {
+	limit int
+
 	mu    sync.Mutex
-	bytes map[string]int
+	count map[string]int
 }
 
-// add reports whether the group has room for n bytes more, and if so counts them.
-func (g *groupBytes) add(group string, n int) bool {
+// add reports whether the group has room for n more, and if so counts them.
+func (g *groupCount) add(group string, n int) bool {
 	if group == "" {
 		return true
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch total := g.bytes[group] + n; {
-	case total > maxGroupBytes:
+	switch total := g.count[group] + n; {
+	case total > g.limit:
 		return false
 	case total == 0:
-		delete(g.bytes, group)
+		delete(g.count, group)
 	default:
-		g.bytes[group] = total
+		g.count[group] = total
 	}
 	return true
 }

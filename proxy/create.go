@@ -121,8 +121,13 @@ func (p *Proxy) try(ctx context.Context, create Create, r *http.Request, body []
 	if answer, err := p.admit(ctx, create); answer != nil || err != nil {
 		return answer, err
 	}
-	// If ctx ends first, the send says so.
-	if (p.lenient == nil || !p.lenient()) && p.sending.Acquire(ctx, 1) == nil {
+	switch {
+	case p.sending.TryAcquire(1):
+		defer p.sending.Release(1)
+	case p.lenient != nil && p.lenient():
+	case p.spareSends.add(create.Group, 1):
+		defer p.spareSends.add(create.Group, -1)
+	case p.sending.Acquire(ctx, 1) == nil: // If ctx ends first, the send says so.
 		defer p.sending.Release(1)
 	}
 	if create.Rewrite != nil {

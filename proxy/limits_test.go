@@ -65,12 +65,12 @@ func TestAnswerPastItsLimitIsTreatedAsLost(t *testing.T) {
 }
 
 func TestLargeAnswersAndSendsTakeTurns(t *testing.T) {
-	const sending = 4096 / 6
+	const sending = 4096/6 + 8
 	var end chan struct{}
 	var taken atomic.Int32
 	inBubble(t, 0, func(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusCreated)
-		if r.ContentLength > 1 {
+		if r.ContentLength > 10 {
 			_, _ = w.Write(make([]byte, 100<<10))
 			taken.Add(1)
 			<-end
@@ -79,10 +79,9 @@ func TestLargeAnswersAndSendsTakeTurns(t *testing.T) {
 		end = make(chan struct{}) // in the bubble
 		var answers []<-chan string
 		for n := range sending + 1 {
-			if answers = append(answers, f.post(strings.NewReader(fmt.Sprint("large", n)), time.Minute)); n == 10 {
-				f.want(f.post(strings.NewReader("a"), time.Second), "201")
-			}
+			answers = append(answers, f.post(strings.NewReader(fmt.Sprint("a's large pod ", n)), time.Minute))
 		}
+		f.want(f.post(strings.NewReader("b's pod"), time.Second), "201")
 		if sent := f.requests.Load() - 1; sent != sending || taken.Load() != 1 {
 			f.t.Errorf("%d creates were sent and %d answers are being read, want %d and 1", sent, taken.Load(), sending)
 		}

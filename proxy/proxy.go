@@ -37,7 +37,7 @@ type Config struct {
 	// request's span is in the context of each call to the Front.
 	Tracer trace.Tracer
 	// MaxCreates is how many creates may be in progress at one time. With 0 it is 4,096.
-	// A sixth of them are sent at one time, and the rest wait.
+	// A sixth of them are sent at one time, and eight more of each Group. The rest wait.
 	MaxCreates int
 	// Lenient, if set, is asked about a create that is past a limit of the proxy's own.
 	// With true it is streamed through unguarded, where it would have been refused.
@@ -48,19 +48,20 @@ type Config struct {
 
 // Proxy is an http.Handler. Its server should have no WriteTimeout, which would cut watches.
 type Proxy struct {
-	front     Front
-	upstream  *url.URL
-	tracer    trace.Tracer
-	lenient   func() bool
-	router    *mux.Router
-	reverse   httputil.ReverseProxy
-	dedupe    *dedupe.Group[sharedAnswer]
-	places    *semaphore.Weighted // creates in progress
-	buffered  *semaphore.Weighted // their bytes, beyond what their places hold
-	groups    groupBytes
-	sending   *semaphore.Weighted // those that are at the upstream
-	large     *semaphore.Weighted // the bytes of their large answers
-	maxPlaces int
+	front      Front
+	upstream   *url.URL
+	tracer     trace.Tracer
+	lenient    func() bool
+	router     *mux.Router
+	reverse    httputil.ReverseProxy
+	dedupe     *dedupe.Group[sharedAnswer]
+	places     *semaphore.Weighted // creates in progress
+	buffered   *semaphore.Weighted // their bytes, beyond what their places hold
+	groups     groupCount          // of the bytes of bodies
+	spareSends groupCount
+	sending    *semaphore.Weighted // those that are at the upstream
+	large      *semaphore.Weighted // the bytes of their large answers
+	maxPlaces  int
 
 	draining context.Context
 	drain    context.CancelFunc
@@ -78,17 +79,18 @@ func New(config Config) (*Proxy, error) {
 		places = config.MaxCreates
 	}
 	p := &Proxy{
-		front:     config.Front,
-		upstream:  config.Upstream,
-		tracer:    config.Tracer,
-		lenient:   config.Lenient,
-		dedupe:    dedupe.New[sharedAnswer](maxKeptBytes),
-		places:    semaphore.NewWeighted(int64(places)),
-		buffered:  semaphore.NewWeighted(maxBufferedBytes),
-		groups:    groupBytes{bytes: map[string]int{}},
-		large:     semaphore.NewWeighted(maxLargeBytes),
-		sending:   semaphore.NewWeighted(int64(max(places/sendingShare, 1))),
-		maxPlaces: places,
+		front:      config.Front,
+		upstream:   config.Upstream,
+		tracer:     config.Tracer,
+		lenient:    config.Lenient,
+		dedupe:     dedupe.New[sharedAnswer](maxKeptBytes),
+		places:     semaphore.NewWeighted(int64(places)),
+		buffered:   semaphore.NewWeighted(maxBufferedBytes),
+		groups:     groupCount{limit: maxGroupBytes, count: map[string]int{}},
+		spareSends: groupCount{limit: maxSpareSends, count: map[string]int{}},
+		large:      semaphore.NewWeighted(maxLargeBytes),
+		sending:    semaphore.NewWeighted(int64(max(places/sendingShare, 1))),
+		maxPlaces:  places,
 	}
 	if p.tracer == nil {
 		p.tracer = noop.Tracer{}

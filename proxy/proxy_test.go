@@ -22,13 +22,18 @@ import (
 )
 
 // front guards every POST, takes equal bodies for duplicates, and admits after a wait.
+// The body "a's pod" is of the group "a".
 type front struct{ wait time.Duration }
 
 func (front) IsCreate(r *http.Request) bool { return r.Method == http.MethodPost }
 
 func (f front) NewCreate(_ *http.Request, body []byte) proxy.Create {
+	var group string
+	if before, _, ok := strings.Cut(string(body), "'s "); ok {
+		group = before
+	}
 	return proxy.Create{
-		Key: string(body),
+		Key: string(body), Group: group,
 		Admit: func(ctx context.Context) (*proxy.Answer, error) {
 			select {
 			case <-time.After(f.wait):
