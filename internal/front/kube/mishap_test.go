@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rmproxy/rmproxy/breaker"
+	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
 )
 
 // storingLate has a create time out, and be carried out later.
@@ -131,5 +133,33 @@ func TestAnswerIsNotReplayedOnTheWordOfAWatchThatLags(t *testing.T) {
 		if again := f.create(worker("w"), http.StatusCreated, ""); again.Metadata.UID == gone.Metadata.UID {
 			t.Error("the answer names the pod that was deleted")
 		}
+	})
+}
+
+func TestUnsavedPodIsFoundIfItsNewsExpiresAfterTheList(t *testing.T) {
+	inBubble(t, setup{}, func(f *fixture) {
+		f.store(worker("w"))
+		f.crash("w")
+		var replays atomic.Int32
+		f.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+			switch w.Header().Set("Content-Type", "application/json"); {
+			case r.FormValue("timeoutSeconds") != "1":
+				return false
+			case replays.Add(1) == 1:
+				time.Sleep(time.Second)
+			default:
+				answerStatus(w, http.StatusGone, metav1.StatusReasonExpired, "too old")
+			}
+			return true
+		})
+		noted := admission.Worker{Front: Name, Scope: "jobs/app=etl", Clue: podwatch.Clue(podwatch.Pod, "w", ""), After: "1"}
+		starts, err := f.core.Restore(admission.WithNotes(nil, []admission.Note{
+			{Workload: "jobs/etl", Profile: admission.Generic, Number: 1, Start: admission.StartSnapshot{Worker: noted, AdmittedAt: time.Now()}},
+		}))
+		if err != nil || f.front.Restore([]byte("{}"), starts[Name]) != nil {
+			t.Fatal(err)
+		}
+		pass(5 * time.Second)
+		f.want(breaker.Closed, 0, 0, 1)
 	})
 }

@@ -79,6 +79,12 @@ func (l *ledger) findListedLocked(pod *corev1.Pod, replays bool) {
 	})
 }
 
+func (l *ledger) foresees() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.foreseen.starts) > 0
+}
+
 // forgetForeseenLocked ends the creates that were admitted before the given time, and made no pod.
 func (l *ledger) forgetForeseenLocked(before time.Time) {
 	f := &l.foreseen

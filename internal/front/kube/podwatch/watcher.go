@@ -82,7 +82,7 @@ func (w *Watcher) step(ctx context.Context) {
 }
 
 func (w *Watcher) list(ctx context.Context) (string, error) {
-	began := w.beginList()
+	began, replayed := w.beginList(), w.loop.replays
 	version, err := w.listInTurn(ctx)
 	if w.begin(); err != nil {
 		return "", err
@@ -90,6 +90,9 @@ func (w *Watcher) list(ctx context.Context) (string, error) {
 	missing := w.endList(began)
 	if err := w.catchUp(ctx, version, missing, began); err != nil {
 		return "", err
+	}
+	if replayed && !w.loop.replays && w.foresees() { // the list has left their pods to a replay that is no more
+		return w.list(ctx)
 	}
 	if older(version, w.loop.resumeFrom()) {
 		version = w.loop.resumeFrom()
