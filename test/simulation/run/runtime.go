@@ -31,6 +31,10 @@ type synctestBubble struct {
 	{"src/runtime/time.go", "t.rand = cheaprand()", "t.rand = getg().bubble.draw()"},
 	{"src/runtime/proc.go", "if randomizeScheduler && next && randn(2) == 0 {", "if next && (gp.bubble == nil || gp.bubble.draw()%2 == 0) {"},
 
+	// Goroutines that overflow a processor's queue come back by a count that earlier bubbles have moved.
+	{"src/runtime/runtime2.go", "[256]guintptr", "[4096]guintptr"},
+	{"src/runtime/proc.go", "batch *[256]guintptr", "batch *[4096]guintptr"},
+
 	// Real time must not take the processor from a goroutine.
 	{"src/runtime/proc.go", "func retake(now int64) uint32 {", "func retake(now int64) uint32 {\nif now != 0 {\nreturn 0\n}"},
 
