@@ -44,7 +44,7 @@ func TestLimitsOfAcceptedCallers(t *testing.T) {
 	t.Cleanup(func() { proxy.Stop(t) })
 	r.address = proxy.Address(t, "kubernetes")
 	wantWithin(t, proxy, memoryCap)
-	r.http1.Transport.(*http.Transport).TLSClientConfig = &tls.Config{InsecureSkipVerify: true} // exec makes its own certificate
+	r.http1 = newPoliteClient(&tls.Config{InsecureSkipVerify: true}) // exec makes its own certificate
 
 	create := func(caller int) {
 		header := http.Header{"Authorization": {fmt.Sprint("Bearer caller-", caller)}}

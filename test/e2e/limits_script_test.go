@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -148,11 +150,22 @@ func newScriptedRig(t *testing.T) *scriptedRig {
 	r.upstream = server.URL
 	r.proxy = rmproxy.Supervise(t, rmproxy.PlainBinary(t), rmproxy.KubernetesTable(t, r.address, server.URL, "own")+
 		fmt.Sprintf("tls_cert = %q\ntls_key = %q\n[yarn]\nrest = [{ listen = %q, upstream = %q }]", cert.CertFile, cert.KeyFile, r.rest, server.URL))
-	r.http1 = &http.Client{Transport: &http.Transport{TLSClientConfig: cert.ClientTLS(), DisableCompression: true, MaxIdleConnsPerHost: 64}}
+	r.http1 = newPoliteClient(cert.ClientTLS())
 	r.http2 = &http.Client{Transport: &http.Transport{TLSClientConfig: cert.ClientTLS(), DisableCompression: true, ForceAttemptHTTP2: true}}
 	t.Cleanup(r.http1.CloseIdleConnections)
 	t.Cleanup(r.http2.CloseIdleConnections)
 	return r
+}
+
+// newPoliteClient shakes hands on a few connections at a time. A thousand would take the processor from the bystander.
+func newPoliteClient(config *tls.Config) *http.Client {
+	turns := make(chan struct{}, 8)
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		turns <- struct{}{}
+		defer func() { <-turns }()
+		return (&tls.Dialer{Config: config}).DialContext(ctx, network, address)
+	}
+	return &http.Client{Transport: &http.Transport{DialTLSContext: dial, DisableCompression: true, MaxIdleConnsPerHost: 64}}
 }
 
 // begin returns once an answer has begun. With no body the request is a GET.
