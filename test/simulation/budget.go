@@ -193,7 +193,10 @@ func (w *world) checkTotalLocked(a *account) {
 	for _, o := range a.objects {
 		maker := cmp.Or(o.owner, o)
 		// A list shows how a pod ended, but not whether a Job's has been counted.
-		missed := a.inGap(o.deletedIn) || o.owner != nil && a.inGap(o.failedIn)
+		missed := a.inGap(o.failedIn) && (o.owner != nil || a.inGap(o.deletedIn))
+		if !o.failed { // it was stuck, and the proxy may not have seen it run
+			missed = a.inGap(o.deletedIn)
+		}
 		switch {
 		case o.failedIn == 0:
 		case missed, o.failed && (maker.observed || maker.unheard || a.hasDouble(maker)):

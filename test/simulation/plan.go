@@ -17,6 +17,7 @@ type plan struct {
 	quotas    map[string]quotaSpell // by namespace
 
 	// These are for the run through the proxy alone.
+	strict                    bool
 	odds                      [faults]float64
 	restartEvery, reloadEvery time.Duration
 }
@@ -65,6 +66,10 @@ func newPlan(seed uint64) *plan {
 		if r.IntN(8) > 0 {
 			p.odds[f] = most * (0.5 + 0.5*r.Float64())
 		}
+	}
+	// What the budget may miss could hide what it must not, so a third of the episodes leave out the usual excuses.
+	if p.strict = r.IntN(3) == 0; p.strict {
+		p.odds[expiredWatch], p.odds[lostAnswer], p.odds[lateWrite] = 0, 0, 0
 	}
 	p.restartEvery = []time.Duration{4 * time.Second, 10 * time.Second, 30 * time.Second, time.Hour}[r.IntN(4)]
 	p.reloadEvery = between(r, 4*time.Second, 20*time.Second)

@@ -46,7 +46,7 @@ func (w *world) configure() {
 		return
 	}
 	var text strings.Builder
-	if s.observe = storms && w.random.IntN(25) == 0; s.observe {
+	if s.observe = storms && !w.strict && w.random.IntN(25) == 0; s.observe {
 		text.WriteString("mode = \"observe\"\n")
 	}
 	fmt.Fprintf(&text, "breaker.budget = %d\n", ampleBudget)

@@ -16,7 +16,7 @@ type bug struct {
 
 var bugs = []bug{
 	{"no pod twice", "a create is marked as safe to send again", edit{
-		"internal/front/kube/create.go", "	c.sentAt = time.Now()\n", "	c.sentAt = time.Now()\n	c.request.Header.Set(\"Idempotency-Key\", \"1\")\n",
+		"proxy/send.go", "out.GetBody = reread", `out.GetBody, out.Header["Idempotency-Key"] = reread, nil`,
 	}},
 	{"no made-up success", "a kept answer is replayed though its pod has gone", edit{
 		"internal/front/kube/create.go", "return found != nil && found.UID == uid && found.DeletionTimestamp == nil", "return found == nil || found.UID == uid",
@@ -38,14 +38,18 @@ var bugs = []bug{
 	}},
 }
 
-// faultsPerBug is a twentieth of the long run.
-const faultsPerBug = "50000"
+// faultsPerBug is a tenth of the long run.
+const faultsPerBug = "100000"
 
 var violation = regexp.MustCompile(`simulation_test.go:\d+: (.*)\n.*SEED=(\d+)`)
 
-func plantEach(ctx context.Context, dir string) error {
+// plantEach takes the bugs whose story has the word.
+func plantEach(ctx context.Context, dir, word string) error {
 	var errs []error
 	for _, b := range bugs {
+		if !strings.Contains(b.story, word) {
+			continue
+		}
 		simulation, err := build(ctx, dir, []edit{b.edit}, "-faults", faultsPerBug)
 		if err != nil {
 			return fmt.Errorf("%s: %w", b.story, err)

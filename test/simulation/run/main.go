@@ -1,5 +1,5 @@
 // Run builds the simulation on a runtime that repeats itself, and runs it with the given flags. With
-// the one argument "bugs" it plants each bug in turn, and fails unless the right check catches it.
+// "bugs [WORDS]" it plants each bug in turn, and fails unless the right check catches it.
 // Start it in the module's root.
 package main
 
@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 )
@@ -32,8 +31,8 @@ func run(ctx context.Context, args []string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if slices.Equal(args, []string{"bugs"}) {
-		return plantEach(ctx, dir)
+	if len(args) > 0 && args[0] == "bugs" {
+		return plantEach(ctx, dir, strings.Join(args[1:], " "))
 	}
 	simulation, err := build(ctx, dir, nil, args...)
 	if err != nil {
