@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
@@ -22,6 +23,9 @@ func newReverseProxy(config Config) httputil.ReverseProxy {
 				}
 			}
 			r.SetURL(config.Upstream)
+			if length := r.Out.ContentLength; 0 < length && length <= maxTrustedLength {
+				r.Out.Body = wholeBody{r.Out.Body}
+			}
 		},
 		Transport:  upgradeRouter{plain: config.Transport, upgrade: config.UpgradeTransport},
 		BufferPool: &bufferPool{},
@@ -38,6 +42,19 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request) {
 		defer r.Body.Close() // left to the server, an unread body would break the next request
 	}
 	p.reverse.ServeHTTP(w, r)
+}
+
+// A wholeBody is a small one, which the server reads in pieces and the transport would write so. The
+// headers still go ahead of it, so that the upstream can answer a caller who stalls.
+type wholeBody struct{ io.ReadCloser }
+
+func (b wholeBody) Read(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		var more int
+		more, err = b.ReadCloser.Read(p[n:])
+		n += more
+	}
+	return n, err
 }
 
 type upgradeRouter struct{ plain, upgrade http.RoundTripper }

@@ -228,6 +228,23 @@ func TestAnswerMayBeginBeforeTheRequestHasEnded(t *testing.T) {
 	})
 }
 
+func TestUpstreamCanAnswerASmallBodyThatStalls(t *testing.T) {
+	impatient := func(w http.ResponseWriter, _ *http.Request) {
+		control := http.NewResponseController(w)
+		_ = control.EnableFullDuplex()
+		w.WriteHeader(http.StatusRequestTimeout)
+		_ = control.Flush()
+	}
+	inBubble(t, 0, impatient, func(f *fixture) {
+		conn, _ := f.server.Dial(f.t.Context(), "", "")
+		defer conn.Close()
+		go fmt.Fprint(conn, "PUT / HTTP/1.1\r\nHost: proxy\r\nContent-Length: 2\r\n\r\n{")
+		if line, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(line, "408") {
+			f.t.Errorf("got %q, %v", line, err)
+		}
+	})
+}
+
 func TestUnreadBodyLeavesItsConnectionUsable(t *testing.T) {
 	inBubble(t, 0, nil, func(f *fixture) {
 		f.upstream.Down.Store(true)
