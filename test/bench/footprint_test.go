@@ -14,9 +14,8 @@ const (
 	few, many = 1000, 10_000
 
 	idleMemoryMiB, followingMemoryMiB = 30, 64
-	// returnWithin allows for the collection that Go forces every two minutes, and for the
-	// slow pace at which it then hands pages back.
-	returnWithin = 5 * time.Minute
+	// settling outlasts the quiet after which the proxy hands its spare memory back.
+	settling = 15 * time.Second
 )
 
 func TestBinarySize(t *testing.T) {
@@ -83,31 +82,30 @@ func (c *crowd) empty(t *testing.T) {
 
 // TestFootprint reads the resident memory of one process for each round.
 func TestFootprint(t *testing.T) {
-	var crowds []*crowd
-	var ready, idle, withFew, withMany []usage
-	for range *rounds {
-		c := newCrowd(t)
-		crowds, ready = append(crowds, c), append(ready, c.usage(t))
-		c.grow(t, 8)
+	crowds := make([]*crowd, *rounds)
+	for i := range crowds {
+		crowds[i] = newCrowd(t)
+	}
+	read := func() []usage { return each(crowds, func(c *crowd) usage { return c.usage(t) }) }
+	grow := func(n int) []usage { return each(crowds, func(c *crowd) usage { return c.grow(t, n) }) }
+	ready := read()
+	grow(8)
+	for _, c := range crowds {
 		c.admin.Page(t, "/metrics")
-		time.Sleep(time.Second)
-		idle = append(idle, c.usage(t))
-		withFew = append(withFew, c.grow(t, few))
-		withMany = append(withMany, c.grow(t, many))
+	}
+	scraped := read()
+	time.Sleep(settling)
+	idle, withFew, withMany := read(), grow(few), grow(many)
+	for _, c := range crowds {
 		c.empty(t)
 	}
-	emptied := time.Now()
+	time.Sleep(settling)
+	gone := read()
+
 	resident, peak := func(u usage) float64 { return u.memory }, func(u usage) float64 { return u.peakMemory }
+	after := fmt.Sprintf("%v after they are deleted", settling)
 	results.judgeMemory(t, "Memory: idle, following 8 pods", medianOf(idle, resident), idleMemoryMiB)
 	results.judgeMemory(t, "Memory: peak on the way to 10,000 pods", medianOf(withMany, peak), followingMemoryMiB)
-
-	t.Parallel() // the other tests run during the wait
-	var gone []usage
-	await.Within(returnWithin-time.Since(emptied), func() bool {
-		gone = each(crowds, func(c *crowd) usage { return c.usage(t) })
-		return medianOf(gone, resident) <= idleMemoryMiB*mebibyte
-	})
-	after := fmt.Sprintf("%.1f minutes after they are deleted", time.Since(emptied).Minutes())
 	results.judgeMemory(t, "Memory: "+after, medianOf(gone, resident), idleMemoryMiB)
 
 	details := table{title: "Resident memory", columns: []string{"When", "Resident", "Not shared", "Peak so far"}}
@@ -115,7 +113,8 @@ func TestFootprint(t *testing.T) {
 		details.add(when, inMiB(medianOf(samples, resident)), inMiB(medianOf(samples, func(u usage) float64 { return u.private })), inMiB(medianOf(samples, peak)))
 	}
 	row("Ready", ready)
-	row("Idle, following 8 pods, after a scrape", idle)
+	row("Following 8 pods, just after a scrape", scraped)
+	row(fmt.Sprintf("Idle, %v later", settling), idle)
 	row("Following 1,000 pods", withFew)
 	row("Following 10,000 pods", withMany)
 	row(after, gone)

@@ -8,7 +8,11 @@ import (
 	"time"
 )
 
-const loadedMemoryMiB = 48
+const (
+	loadedMemoryMiB = 48
+	// spellsInRound has the peers take short turns, since a shared machine's speed changes within seconds.
+	spellsInRound = 4
+)
 
 func TestPassThrough(t *testing.T) {
 	c := compare(t, "Pass-through", "/api/v1/namespaces/jobs/podtemplates")
@@ -34,7 +38,7 @@ type comparison struct {
 	rates   map[string]float64 // by peer, the median
 }
 
-// A spell is one peer's share of a round.
+// A spell is one peer's turn under load.
 type spell struct {
 	rate float64
 	cost time.Duration // processor time for one request
@@ -61,9 +65,14 @@ func compare(t *testing.T, title, path string) *comparison {
 		return spell{rate: float64(n) / took.Seconds(), cost: (p.usage(t).processor - before.processor) / time.Duration(max(n, 1))}
 	}
 	for _, p := range peers {
-		strain(p, *roundLength/4) // to warm up
+		strain(p, *roundLength/spellsInRound) // to warm up
 	}
-	spells := interleave(peers, func(p *peer) spell { return strain(p, *roundLength) })
+	spells := make([][]spell, len(peers))
+	for range spellsInRound {
+		for i, more := range interleave(peers, func(p *peer) spell { return strain(p, *roundLength/spellsInRound) }) {
+			spells[i] = append(spells[i], more...)
+		}
+	}
 
 	details := table{title: title, columns: []string{"Proxy", "Requests a second", "Range", "Processor time for each", "Peak memory"}}
 	for i, p := range peers {
