@@ -89,7 +89,7 @@ func (w *world) endTaskLocked(t *task, end outcome) {
 	if w.direct == nil {
 		return
 	}
-	w.Tally.tasks++
+	w.asked++
 	switch direct := w.direct.outcomes[t.id]; {
 	case direct.loss != "":
 		if end.loss == "" {
@@ -121,7 +121,7 @@ func (w *world) checkEndLocked() {
 		}
 	}
 	if i := slices.IndexFunc(w.outcomes, func(o outcome) bool { return !o.ended }); i >= 0 {
-		w.failLocked(lost, "%s-%d has not ended %v after the faults", w.plan.tasks[i].kind, i, recoveryLimit)
+		w.failLocked(lost, "%s-%d has not ended %v after the faults", w.tasks[i].kind, i, recoveryLimit)
 	}
 	for _, a := range w.accounts {
 		w.checkTotalLocked(a)

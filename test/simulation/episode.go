@@ -102,13 +102,14 @@ func (w *world) run() {
 		w.startProxy()
 		w.running.Go(w.keepReconfiguring)
 	}
-	for _, t := range w.plan.tasks {
+	for _, t := range w.tasks {
 		w.running.Go(func() { w.manage(t) })
 	}
 	if w.direct != nil {
 		w.keepRestarting()
 	}
-	for w.rest(time.Second) && !w.settled() {
+	for settled := false; !settled && w.rest(time.Second); {
+		settled = w.settled()
 	}
 	if w.direct != nil && w.rest(lastLook) {
 		w.locked(w.checkEndLocked)

@@ -62,7 +62,7 @@ var faultNames = [faults]string{
 type Tally struct {
 	faults [faults]int
 
-	episodes, tasks, pods, parked int
+	episodes, asked, pods, parked int
 	// Tasks that were done directly; those of them that an earlier start cost; and tasks that only the proxy got done.
 	doneDirectly, tooEarly, saved int
 	// Failures that the budget had to count, those that it was free to miss, and times that it was spent.
@@ -74,7 +74,7 @@ func (t *Tally) Add(other Tally) {
 	for f, n := range other.faults {
 		t.faults[f] += n
 	}
-	t.episodes, t.tasks, t.pods, t.parked = t.episodes+other.episodes, t.tasks+other.tasks, t.pods+other.pods, t.parked+other.parked
+	t.episodes, t.asked, t.pods, t.parked = t.episodes+other.episodes, t.asked+other.asked, t.pods+other.pods, t.parked+other.parked
 	t.doneDirectly, t.tooEarly, t.saved = t.doneDirectly+other.doneDirectly, t.tooEarly+other.tooEarly, t.saved+other.saved
 	t.certain, t.doubtful, t.exhausted = t.certain+other.certain, t.doubtful+other.doubtful, t.exhausted+other.exhausted
 }
@@ -105,7 +105,7 @@ func (t *Tally) String() string {
 	fmt.Fprintf(&out, "%9d  faults in %d episodes\n", t.Faults(), t.episodes)
 	fmt.Fprintf(&out, "%d pods; %d pods and Jobs parked\n", t.pods, t.parked)
 	fmt.Fprintf(&out, "%d tasks, %d done directly; %d of those failed by starting sooner; %d others done only through the proxy\n",
-		t.tasks, t.doneDirectly, t.tooEarly, t.saved)
+		t.asked, t.doneDirectly, t.tooEarly, t.saved)
 	fmt.Fprintf(&out, "%d failures had to be charged, and %d more could be missed; a budget was spent %d times", t.certain, t.doubtful, t.exhausted)
 	return out.String()
 }

@@ -129,9 +129,10 @@ func (w *world) order(t *task, try int) (*object, string) {
 		a, pause := w.ask(t, try, name), w.between(100*time.Millisecond, 2*time.Second)
 		var o *object
 		w.locked(func() {
-			if a.status == http.StatusCreated {
+			switch a.status {
+			case http.StatusCreated:
 				o = w.objects[a.uid]
-			} else if a.status == http.StatusConflict {
+			case http.StatusConflict:
 				o = w.present[name]
 			}
 			if o != nil {

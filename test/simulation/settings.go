@@ -25,7 +25,6 @@ type settings struct {
 	observe         bool
 	observing       bool
 	observedUntil   time.Duration
-	budgets         []int // by workload
 }
 
 func (w *world) settingsFile() string { return filepath.Join(w.dir, "rmproxy.toml") }
@@ -50,16 +49,15 @@ func (w *world) configure() {
 		text.WriteString("mode = \"observe\"\n")
 	}
 	fmt.Fprintf(&text, "breaker.budget = %d\n", ampleBudget)
-	s.budgets = nil
 	for _, a := range w.accounts {
-		budget := ampleBudget
 		if storms && a.bearsAll() {
+			budget := ampleBudget
 			if w.random.IntN(3) == 0 {
 				budget = a.spent + 1 + w.random.IntN(10)
 			}
 			fmt.Fprintf(&text, "[[policy]]\nworkload = %q\nbreaker.budget = %d\n%s\n", a.name, budget, tunings[w.random.IntN(len(tunings))])
 		}
-		s.budgets, a.exhaustedAt = append(s.budgets, budget), 0
+		a.exhaustedAt = 0
 	}
 	s.pending = s.pending || s.text != text.String()
 	s.text, s.observing = text.String(), s.observing || s.observe
