@@ -107,7 +107,7 @@ func (w *world) noteLookUpLocked(name string, takes time.Duration) {
 	for _, a := range w.accounts {
 		for _, refused := range a.refusals {
 			if refused.at >= w.now() && refused.request.name == name {
-				refused.at = w.now() + takes
+				refused.at = max(refused.at, w.now()+takes)
 			}
 		}
 	}
