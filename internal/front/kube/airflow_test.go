@@ -186,6 +186,21 @@ func TestParkedTasksLeaveAQuarterOfTheSlotsFree(t *testing.T) {
 	})
 }
 
+func TestRunningAndParkedTasksShareTheirSchedulersSlots(t *testing.T) {
+	for _, exposed := range []bool{false, true} {
+		inBubble(t, setup{toml: longOutage, parks: true, exposed: exposed}, func(f *fixture) {
+			for _, name := range f.startTasks("healthy", "h", 10, 10) {
+				f.run(name)
+			}
+			for _, name := range f.startTasks("etl", "a", 5, 5) {
+				f.failPull(name, noRegistry)
+			}
+			f.startTasks("etl", "x", 20, 10)
+			f.wantHeldTasks(14)
+		})
+	}
+}
+
 func TestParkedTasksLeaveRoomInTheirOwnRun(t *testing.T) {
 	inPullOutage(t, longOutage, noRegistry, func(f *fixture) {
 		f.startTasks("etl", "x", 20, 20)

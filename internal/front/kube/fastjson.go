@@ -79,10 +79,11 @@ var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 // An identity is the metadata by which a pod is followed.
 type identity struct {
-	Name   string                  `json:"name"`
-	Prefix string                  `json:"generateName"`
-	UID    types.UID               `json:"uid"`
-	Owners []metav1.OwnerReference `json:"ownerReferences"`
+	Namespace string                  `json:"namespace"`
+	Name      string                  `json:"name"`
+	Prefix    string                  `json:"generateName"`
+	UID       types.UID               `json:"uid"`
+	Owners    []metav1.OwnerReference `json:"ownerReferences"`
 }
 
 type labelled struct {
@@ -91,7 +92,9 @@ type labelled struct {
 }
 
 func (m identity) pod() *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: m.Name, GenerateName: m.Prefix, UID: m.UID, OwnerReferences: m.Owners}}
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+		Namespace: m.Namespace, Name: m.Name, GenerateName: m.Prefix, UID: m.UID, OwnerReferences: m.Owners,
+	}}
 }
 
 // readMetadata reads no further, and reports whether it could.
