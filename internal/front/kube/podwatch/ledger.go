@@ -133,7 +133,10 @@ func (l *ledger) giveUpOldLocked() {
 			break
 		}
 	}
-	l.dropLocked(oldest, l.pods[oldest])
+	f := l.pods[oldest]
+	if l.dropLocked(oldest, f); f.job == nil { // a Job would take it up again
+		delete(l.ended, oldest) // which is never cleared while the watch is down
+	}
 }
 
 // Follows reports whether the pod or Job is followed, and not known to be over.

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
+	"github.com/rmproxy/rmproxy/internal/admission"
+	"github.com/rmproxy/rmproxy/internal/config"
 	"github.com/rmproxy/rmproxy/internal/demo/kubesim"
 	"github.com/rmproxy/rmproxy/test/memnet"
 )
@@ -53,4 +55,20 @@ func TestOnlyTheLatestEarlyNewsIsKept(t *testing.T) {
 	if len(l.early) != maxEarlySightings || l.early[0].uid != "1" {
 		t.Errorf("%d are kept, from %s on", len(l.early), l.early[0].uid)
 	}
+}
+
+func TestWatchThatStaysDownKeepsNothingOfThePodsItGivesUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		workload, err := admission.New(config.Default().Policy, slog.New(slog.DiscardHandler)).Workload("jobs/etl", admission.Generic)
+		if err != nil {
+			t.Fatal(err)
+		}
+		l := ledger{pods: map[types.UID]*followed{}, blind: true}
+		for i := range maxUnseenPods + 100 {
+			l.Follow(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(fmt.Sprint(i))}}, workload.Adopt(""))
+		}
+		if len(l.pods) != maxUnseenPods || len(l.ended) != 0 {
+			t.Errorf("%d pods are followed, and %d more remembered", len(l.pods), len(l.ended))
+		}
+	})
 }
