@@ -12,7 +12,7 @@ import (
 const (
 	// headroom is the garbage between two collections of a busy proxy, or leastPercent of the live
 	// heap if that is more. On Go's defaults a small heap is collected after every hundred creates.
-	headroom, leastPercent = 10 << 20, 60
+	headroom, leastPercent = 8 << 20, 60
 	// A proxy is busy if it collects twice within busyWithin, and quiet after quietAfter with no collection.
 	busyWithin, quietAfter = time.Second, 10 * time.Second
 

@@ -35,9 +35,9 @@ func TestCollectorIsPacedOnlyWhileBusy(t *testing.T) {
 		}{
 			{"a first collection", 0, 2, 100, 0},
 			{"a late second", 5 * time.Second, 2, 100, 0},
-			{"a quick third", time.Millisecond, 2, 250, 0},
+			{"a quick third", time.Millisecond, 2, 200, 0},
 			{"the heap has grown, however late", 5 * time.Second, 200, 60, 0},
-			{"it has shrunk", time.Millisecond, 8, 125, 0},
+			{"it has shrunk", time.Millisecond, 6, 125, 0},
 			{"quiet", 11 * time.Second, 0, 100, 1},
 			{"still quiet", time.Hour, 0, 100, 1},
 			{"Go's periodic collection", 0, 2, 100, 1},
