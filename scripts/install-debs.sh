@@ -18,10 +18,15 @@ rm -rf "$dir"
 mkdir "$dir"
 cd "$dir"
 echo "unpacking $(basename "$dir")"
-if ! apt-get -qq download "$@"; then
-	echo "These versions are those of Debian 12. If that is the system, run 'apt-get update' and try again." >&2
+# With lists of its own, since the system's may be missing or stale.
+apt() { apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD/lists" "$@"; }
+mkdir -p lists/partial
+apt update
+if ! apt download "$@"; then
+	echo "These versions are those of Debian 12." >&2
 	exit 1
 fi
+rm -r lists
 for package in *.deb; do
 	dpkg-deb --extract "$package" .
 	rm "$package"
