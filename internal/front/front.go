@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 
@@ -57,6 +58,12 @@ func SuspectsOf(status int) blame.Scope {
 	default: // a quota, a queue or a webhook
 		return blame.Template | blame.Namespace
 	}
+}
+
+// NotDialled reports whether a call failed before it had a connection, and so never reached its server.
+func NotDialled(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial"
 }
 
 // FailedSend says what the error of a create's send means for its start. It is Unanswered if

@@ -30,7 +30,7 @@ func (s *subscription) sift(record []byte, offers []offer) []byte {
 	}
 	decline := s.codec.decline(s.framework.id, withheld, refuseFor)
 	switch err := s.send(decline, declineWait); {
-	case errors.Is(err, errRefused), unsent(err): // or nobody would ever have them
+	case errors.Is(err, errRefused), front.NotDialled(err): // or nobody would ever have them
 		s.front.options.Log.Warn("cannot decline offers: the framework gets them", "workload", s.framework.name, "cause", front.Describe(err))
 		return record
 	case err != nil: // they may be void, and a task on them would be lost

@@ -1,7 +1,6 @@
 package mesos
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -51,7 +50,7 @@ func (l *leader) RoundTrip(r *http.Request) (*http.Response, error) {
 		case err != nil, response.StatusCode != http.StatusTemporaryRedirect:
 			return response, err
 		}
-		if triesLeft == 0 || l.current.Load().Host == master.Host || err != nil && !unsent(err) || r.Body != nil && r.GetBody == nil {
+		if triesLeft == 0 || l.current.Load().Host == master.Host || err != nil && !front.NotDialled(err) || r.Body != nil && r.GetBody == nil {
 			return response, err
 		}
 		if response != nil {
@@ -94,9 +93,4 @@ func (l *leader) passOver(master *url.URL) {
 			l.current.CompareAndSwap(master, next)
 		}
 	}
-}
-
-func unsent(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "dial"
 }

@@ -87,7 +87,7 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 			if r.Context().Err() == nil || errors.Is(r.Context().Err(), context.DeadlineExceeded) {
 				c.active.CompareAndSwap(target, c.upstream)
 			}
-			if op, ok := errors.AsType[*net.OpError](err); !ok || op.Op != "dial" || target == c.upstream || again == nil {
+			if !front.NotDialled(err) || target == c.upstream || again == nil {
 				return nil, err
 			}
 		case response.StatusCode != http.StatusTemporaryRedirect:
