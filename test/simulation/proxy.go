@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"sync"
 	"testing/synctest"
 	"time"
 
@@ -29,48 +28,16 @@ const (
 // A life is one process of the proxy. Each has a directory of its own, with a copy of the last one's files.
 type life struct {
 	server     *server.Server
-	front, api *link
+	front, api *memnet.Link
 	apiServer  *http.Server
 	callers    *http.Transport
-}
-
-// A link is a listener whose connections can all be cut at once.
-type link struct {
-	*memnet.Server
-
-	mu    sync.Mutex
-	conns []net.Conn
-}
-
-func (l *link) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 7470} }
-
-func (l *link) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := l.Dial(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.conns = append(l.conns, conn); l.Down.Load() {
-		_ = conn.Close()
-	}
-	return conn, nil
-}
-
-func (l *link) cut() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.Down.Store(true)
-	for _, conn := range l.conns {
-		_ = conn.Close()
-	}
 }
 
 func (w *world) stateDir(life int) string { return filepath.Join(w.dir, strconv.Itoa(life)) }
 
 func (w *world) startProxy() {
-	l := &life{front: &link{Server: memnet.Listen()}, api: &link{Server: memnet.Listen()}}
-	l.callers = &http.Transport{DialContext: l.front.dial, DisableCompression: true, MaxIdleConnsPerHost: 64}
+	l := &life{front: memnet.NewLink(), api: memnet.NewLink()}
+	l.callers = &http.Transport{DialContext: l.front.Dial, DisableCompression: true, MaxIdleConnsPerHost: 64}
 	l.apiServer = &http.Server{Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		w.running.Add(1)
 		defer w.running.Done()
@@ -88,13 +55,13 @@ func (w *world) startProxy() {
 	path := filepath.Join(w.stateDir(w.lives), stateFile)
 	cfg = cfg.Overruled(func(cfg *config.Config) { cfg.State.File = path })
 	l.server, err = server.Start(cfg, server.Options{
-		Kubernetes: &rest.Config{Host: "http://api.invalid", Dial: l.api.dial}, Name: "simulated", Namespaces: namespaces,
+		Kubernetes: &rest.Config{Host: "http://api.invalid", Dial: l.api.Dial}, Name: "simulated", Namespaces: namespaces,
 		Log: slog.New(&logReader{world: w, life: l}),
 		Listen: func(_ context.Context, _, address string) (net.Listener, error) {
 			if address == cfg.Kubernetes.Listen {
 				return l.front, nil
 			}
-			return &link{Server: memnet.Listen()}, nil
+			return memnet.NewLink(), nil
 		},
 	})
 	must(err)
@@ -132,8 +99,8 @@ func (w *world) stopProxy() {
 }
 
 func (l *life) cut() {
-	l.api.cut()
-	l.front.cut()
+	l.api.Cut()
+	l.front.Cut()
 	_ = l.apiServer.Close()
 }
 
