@@ -29,12 +29,14 @@ func Submit(tb testing.TB, ns *cluster.Namespace, workers int, options ...string
 		Args: slices.Concat(s.command(s.dir),
 			[]string{"org.apache.flink.kubernetes.cli.KubernetesSessionCli", "-Dkubernetes.container.image.ref=" + ImageName}, options),
 	}, ns)
-	deployment, err := appsclient.NewForConfigOrDie(ns.Admin).Deployments(ns.Name).Get(tb.Context(), clusterID, metav1.GetOptions{})
-	if err != nil {
-		tb.Fatal(err)
+	// An option may have changed the cluster's id.
+	deployments, err := appsclient.NewForConfigOrDie(ns.Admin).Deployments(ns.Name).List(tb.Context(), metav1.ListOptions{})
+	if err != nil || len(deployments.Items) != 1 {
+		tb.Fatalf("want one Deployment, got %v, %v", deployments, err)
 	}
+	deployment := deployments.Items[0]
 	pod := &corev1.Pod{ObjectMeta: deployment.Spec.Template.ObjectMeta, Spec: deployment.Spec.Template.Spec}
-	pod.GenerateName = clusterID + "-"
+	pod.GenerateName = deployment.Name + "-"
 	if pod, err = ns.Pods().Create(tb.Context(), pod, metav1.CreateOptions{}); err != nil {
 		tb.Fatal(err)
 	}
