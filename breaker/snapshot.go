@@ -66,6 +66,15 @@ type TrialSnapshot struct {
 	Probe  bool `json:"probe,omitzero"`
 }
 
+// CountFailure adds the failure of a trial that the breaker had not been told of.
+func (s *Snapshot) CountFailure(of TrialSnapshot) {
+	if of.Started {
+		s.Started--
+	}
+	s.Failed, s.Spent = s.Failed+1, s.Spent+1
+	s.Exhausted = s.Exhausted || s.Budget > 0 && s.Spent >= s.Budget
+}
+
 // Snapshot describes the breaker for Restore. Variants must be valid UTF-8 to survive JSON.
 func (b *Breaker) Snapshot() Snapshot {
 	b.mu.Lock()

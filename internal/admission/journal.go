@@ -3,6 +3,8 @@ package admission
 import (
 	"slices"
 	"time"
+
+	"github.com/rmproxy/rmproxy/breaker"
 )
 
 // A workload remembers so many workers that have ended, and for at least so long.
@@ -16,6 +18,8 @@ type Note struct {
 	// Number counts the workload's notes. A Snapshot includes those up to its Notes.
 	Number int           `json:"number"`
 	Start  StartSnapshot `json:"start"`
+	// Ended says that the start is over instead.
+	Ended bool `json:"ended,omitzero"`
 }
 
 // A Journal stores a note. It must not block; await does, until the note would outlast a kill.
@@ -27,15 +31,20 @@ func (c *Core) SetJournal(journal Journal) { c.journal = journal }
 // Foresee is SetWorker for a worker that is about to be asked for. It returns once a restart would
 // look for that worker. A parked start is noted at its release instead.
 func (s *Start) Foresee(worker Worker) {
+	s.NoteWorker(worker)
+	s.AwaitNote()
+}
+
+// NoteWorker is Foresee without the wait. Notes are stored in order, so AwaitNote on the last of many is enough.
+func (s *Start) NoteWorker(worker Worker) {
 	w := s.workload
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	known := w.named[s]
 	s.worker = worker
 	if s.nameLocked(); !known {
 		s.noteLocked()
 	}
-	w.mu.Unlock()
-	s.AwaitNote()
 }
 
 // AwaitNote returns once a restart would know that a parked start has been released.
@@ -94,7 +103,7 @@ func (w *Workload) forgetEndedLocked(starts []StartSnapshot) {
 
 // WithNotes adds to the snapshots the starts that came too late for them.
 func WithNotes(snapshots []Snapshot, notes []Note) []Snapshot {
-	index := map[string]int{}
+	index, ends := map[string]int{}, map[startKey]breaker.TrialSnapshot{}
 	for i, snapshot := range snapshots {
 		index[snapshot.Name] = i
 	}
@@ -105,9 +114,16 @@ func WithNotes(snapshots []Snapshot, notes []Note) []Snapshot {
 			i, index[note.Workload] = len(snapshots), len(snapshots)
 			snapshots = append(snapshots, Snapshot{Name: note.Workload, Profile: note.Profile, Breaker: newBreaker})
 		}
+		if note.Ended {
+			snapshots[i].Notes, ends[note.Start.key()] = max(snapshots[i].Notes, note.Number), note.Start.Trial
+			continue
+		}
 		if s := &snapshots[i]; note.Number > s.Notes {
 			s.Notes, s.Admitted, s.Starts = note.Number, s.Admitted+1, append(s.Starts, note.Start)
 		}
+	}
+	for i := range snapshots {
+		snapshots[i].end(ends)
 	}
 	return snapshots
 }

@@ -110,7 +110,11 @@ func (w *Workload) snapshot() Snapshot {
 	}
 	snapshot.Starts = slices.Grow(snapshot.Starts, len(w.named))
 	for s := range w.named {
-		snapshot.Starts = append(snapshot.Starts, s.snapshotLocked())
+		if saved := s.snapshotLocked(); s.underReview && !saved.Trial.Failed {
+			snapshot.Breaker.CountFailure(saved.Trial) // it is charged whoever is blamed, and no news would tell of it again
+		} else {
+			snapshot.Starts = append(snapshot.Starts, saved)
+		}
 	}
 	w.forgetEndedLocked(snapshot.Starts)
 	snapshot.Ended = w.endedLocked()

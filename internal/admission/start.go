@@ -286,6 +286,7 @@ func (s *Start) failLocked(cause blame.Cause, ran time.Duration) {
 	})
 	if s.underReview {
 		s.demand.underReview++
+		s.workload.core.MarkUnsaved()
 	} else {
 		judge(false)
 	}

@@ -156,6 +156,7 @@ func TestWhatAnUpdateMeans(t *testing.T) {
 		{status(v1.TASK_FAILED, v1.SOURCE_EXECUTOR, 0, "Command exited with status 127"), admission.Failed, "TaskFailed: exit status 127 (agent a)"},
 		{status(v1.TASK_FAILED, v1.SOURCE_AGENT, v1.REASON_CONTAINER_LIMITATION_MEMORY, ""), admission.Failed, "OOMKilled: the task ended as TASK_FAILED (agent a)"},
 		{status(v1.TASK_ERROR, v1.SOURCE_MASTER, v1.REASON_TASK_INVALID, "Task has duplicate ID"), admission.Failed, "TaskInvalid: its id is in use"},
+		{status(v1.TASK_FAILED, v1.SOURCE_MASTER, v1.REASON_RECONCILIATION, ""), admission.Failed, "TaskFailed: the task ended as TASK_FAILED (agent a)"},
 		{unhealthy, admission.Failed, "Unhealthy: it failed its health check (agent a)"},
 		{status(v1.TASK_KILLED, v1.SOURCE_EXECUTOR, 0, ""), admission.GivenUp, "KilledBeforeReady: its framework killed it, and launched another (agent a)"},
 		{status(v1.TASK_KILLED, v1.SOURCE_AGENT, v1.REASON_AGENT_DRAINING, ""), admission.Gone, ""},

@@ -91,9 +91,12 @@ func (fw *framework) launch(ctx context.Context, w *admission.Workload, infos []
 	return tasks
 }
 
-func (fw *framework) follow(t *task) {
+func (fw *framework) restore(t *task) {
 	fw.mu.Lock()
 	defer fw.mu.Unlock()
+	if refused := fw.tasks[t.id]; refused != nil { // its ACCEPT failed, and was sent again just before a kill
+		fw.reportLocked(refused, admission.Event{Phase: admission.Gone})
+	}
 	fw.followLocked(t)
 }
 
@@ -108,6 +111,10 @@ func (fw *framework) update(status taskStatus) {
 	if t := fw.tasks[status.Task.Value]; t != nil {
 		if news, ok := t.news(status); ok {
 			fw.reportLocked(t, news)
+		}
+		if fw.tasks[t.id] == nil { // once it is acknowledged, nothing tells of it again
+			t.start.NoteEnd()
+			t.start.AwaitNote()
 		}
 	}
 }

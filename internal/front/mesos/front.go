@@ -93,7 +93,7 @@ func (f *Front) RoundTrip(r *http.Request) (*http.Response, error) {
 		return f.subscribe(r)
 	}
 	s := f.subscriptionOf(r)
-	if s == nil {
+	if s == nil || s.ctx.Err() != nil {
 		return f.leader.RoundTrip(r)
 	}
 	if r = r.Clone(r.Context()); r.GetBody == nil && peekCallType(r) == reviveCall {

@@ -91,7 +91,8 @@ func (t *task) news(status taskStatus) (admission.Event, bool) {
 		return failure(cmp.Or(reason.label, "TaskFailed"))
 	case "TASK_FAILED", "TASK_LOST", "TASK_DROPPED", "TASK_GONE":
 		// The master speaks for an offer that went stale, an agent that went away, or a task that it no longer knows.
-		if reason.suspects != 0 && status.Source != sourceMaster {
+		// It says TASK_FAILED only in repeating an agent's word, when the framework reconciles.
+		if reason.suspects != 0 && (status.Source != sourceMaster || status.State == "TASK_FAILED") {
 			return failure(reason.label)
 		}
 	case "TASK_KILLED":

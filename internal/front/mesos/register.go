@@ -11,8 +11,12 @@ import (
 	"github.com/rmproxy/rmproxy/internal/admission"
 )
 
-// longestAbsence is how long the tasks of a framework that has no subscription are followed.
-const longestAbsence = 10 * time.Minute
+const (
+	// longestAbsence is how long the tasks of a framework that has no subscription are followed.
+	longestAbsence = 10 * time.Minute
+	// lastCalls is how long the calls of a subscription that has ended are still guarded.
+	lastCalls = 10 * time.Second
+)
 
 var (
 	// Some frameworks put their command line in their name.
@@ -43,7 +47,14 @@ func (f *Front) list(s *subscription, id string) {
 func (f *Front) unlist(s *subscription) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	delete(f.subscriptions, s.id)
+	// The master may not know yet that the stream has ended, and still take its ACCEPTs.
+	time.AfterFunc(lastCalls, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.subscriptions[s.id] == s {
+			delete(f.subscriptions, s.id)
+		}
+	})
 	fw := s.framework
 	if fw == nil || fw.subscription != s {
 		return
@@ -76,6 +87,7 @@ func (f *Front) forgetLocked(fw *framework) {
 		fw.expiry.Stop()
 	}
 	delete(f.frameworks, fw.id)
+	maps.DeleteFunc(f.subscriptions, func(_ string, s *subscription) bool { return s.framework == fw })
 	fw.mu.Lock()
 	tasks := slices.Collect(maps.Values(fw.tasks))
 	fw.mu.Unlock()
@@ -90,7 +102,7 @@ func (f *Front) Restore(_ json.RawMessage, starts []admission.RestoredStart) err
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, saved := range starts {
-		f.frameworkLocked(saved.Worker.Scope, saved.Workload).follow(&task{
+		f.frameworkLocked(saved.Worker.Scope, saved.Workload).restore(&task{
 			id: saved.Worker.ID, template: saved.Trial.Variant, agent: saved.Node, start: saved.Start, hasRun: !saved.RunningSince.IsZero(),
 		})
 	}

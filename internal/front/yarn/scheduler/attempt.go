@@ -46,6 +46,8 @@ type attempt struct {
 	// of the master, which has registered again and counts from 0.
 	provoked, resuming bool
 	resumeID           int64
+	unconfirmed        bool         // the master may lack the reply to resumeID, and no longer names that id
+	registrationLost   bool         // the server may have taken the last, though it gave no answer
 	heartbeatLost      bool         // to an earlier proxy's farewell
 	registration       wire.Message // the server's answer, without what it says only once
 	recalled           bool
@@ -75,6 +77,7 @@ func (a *attempt) register(call hrpc.Call, server hrpc.Invoke) (hrpc.Reply, erro
 	reply, err := server(call)
 	switch {
 	case err != nil:
+		a.registrationLost = true
 		return reply, err
 	case reply.Exception == "":
 		a.untouched = a.observing && (a.untouched || !a.registered && !a.provoked)
@@ -84,9 +87,10 @@ func (a *attempt) register(call hrpc.Call, server hrpc.Invoke) (hrpc.Reply, erro
 		if a.notedAt = (time.Time{}); err == nil && !a.untouched {
 			reply.Body = a.dropKnownContainers(response, registeredContainers).Apply(response)
 		}
-		a.resuming = false
-	case reply.Exception == exceptionInvalidCall && strings.Contains(reply.Message, "already registered") && (!a.registered || a.resuming):
+		a.resuming, a.unconfirmed = false, false
+	case reply.Exception == exceptionInvalidCall && strings.Contains(reply.Message, "already registered") && (!a.registered || a.resuming || a.registrationLost):
 		a.resuming, a.untouched, a.heartbeatLost = true, false, !a.provoked
+		a.resumeAt(a.resumeID)
 		a.requests.reclaim()
 		if reply = (hrpc.Reply{Body: a.registration}); len(reply.Body) == 0 {
 			reply.Body = standInRegistration()
@@ -95,10 +99,25 @@ func (a *attempt) register(call hrpc.Call, server hrpc.Invoke) (hrpc.Reply, erro
 		return reply, nil
 	}
 	// The master will now send all that it wants, and the server may know none of it.
-	a.registered, a.last = true, nil
+	a.registered, a.registrationLost, a.last = true, false, nil
 	a.requests.startOver()
 	a.blacklist.startOver()
 	return reply, nil
+}
+
+// resumeAt tells the next proxy too. With any other id it would lose a reply, or repeat one.
+func (a *attempt) resumeAt(id int64) {
+	a.resumeID, a.unconfirmed = id, true
+	a.save()
+	a.writeNote()
+}
+
+// confirm says that the master has had a reply since it registered.
+func (a *attempt) confirm() {
+	if a.resumeID = wrongID; a.unconfirmed {
+		a.unconfirmed = false
+		a.writeNote()
+	}
 }
 
 // standInRegistration is for a proxy that has no note of the server's answer. AMRMClient needs

@@ -94,11 +94,7 @@ func (f *Front) Handle(identifier []byte, call hrpc.Call, server hrpc.Invoke) (h
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	defer func() {
-		changed := a.save()
-		if changed {
-			f.options.Core.MarkUnsaved()
-		}
-		if changed || time.Since(a.notedAt) >= renewNoteAfter {
+		if a.save() || time.Since(a.notedAt) >= renewNoteAfter {
 			a.writeNote()
 		}
 	}()
@@ -132,7 +128,11 @@ func (f *Front) Farewell(identifier []byte) (hrpc.Reply, bool) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return hrpc.Reply{Exception: exceptionNotRegistered, Message: "rmproxy is restarting"}, a.canPart()
+	if !a.canPart() {
+		return hrpc.Reply{}, false
+	}
+	a.resumeAt(wrongID) // the master has had the last reply
+	return hrpc.Reply{Exception: exceptionNotRegistered, Message: "rmproxy is restarting"}, true
 }
 
 // Unreadable warns that a master's traffic is only being copied.

@@ -64,6 +64,9 @@ func (h *heartbeat) repeat(server hrpc.Invoke) (hrpc.Reply, error) {
 
 func (a *attempt) allocate(request wire.Message, server hrpc.Invoke) (hrpc.Reply, error) {
 	id := request.Int(requestID, 0)
+	if id != 0 && a.registered {
+		a.confirm()
+	}
 	if a.untouched && !a.observing {
 		a.untouched, a.registered = false, false // enforcing begins with the master's whole demand
 		a.requests.reclaim()
@@ -76,7 +79,9 @@ func (a *attempt) allocate(request wire.Message, server hrpc.Invoke) (hrpc.Reply
 		// An earlier proxy may have held demand, which the master will not repeat unless it
 		// thinks that the server has restarted. It will not repeat cancellations even then.
 		a.absorb(request, nil)
-		a.provoked, a.resumeID = true, id
+		if a.provoked = true; id != 0 || !a.unconfirmed {
+			a.resumeAt(id)
+		}
 		a.log.Info("asking the master to register again and resend its demand")
 		return hrpc.Reply{Exception: exceptionNotRegistered, Message: "rmproxy has restarted"}, nil
 	case a.last != nil && a.last.id == id:
@@ -175,6 +180,10 @@ func (a *attempt) compose(h *heartbeat) {
 		h.sent = slices.Concat(a.carry, wire.Message{}.WithInt(requestID, h.id), a.requests.asks(!a.observing))
 		h.passed, a.carry = slices.Clip(h.sent[:len(a.carry)]), nil
 	}
+	if saved := a.saved.Load(); saved != nil && len(saved.Rows) < len(a.requests.memorable) {
+		a.save()
+		a.writeNote() // or the next proxy might give a new row another request id, and leave this one behind
+	}
 	a.blacklist.follow(a.workload.Avoid())
 	if changes := a.blacklist.changes(); changes != nil {
 		h.sent = h.sent.Append(requestBlacklist, changes)
@@ -188,9 +197,10 @@ func (a *attempt) send(h *heartbeat, server hrpc.Invoke) (hrpc.Reply, error) {
 	}
 	reply, err := call()
 	if match := expectedID.FindStringSubmatch(reply.Message); a.resuming && match != nil {
-		// The proxy before this one took its leave, or died while it was resuming too.
+		// The proxy before this one took its leave, or left no note.
 		id, _ := strconv.ParseInt(match[1], 10, 32)
 		h.sent = h.sent.WithInt(requestID, id)
+		a.resumeAt(id)
 		reply, err = call()
 	}
 	if h.testsHandler && err == nil {
@@ -250,8 +260,9 @@ func (a *attempt) digest(response wire.Message) wire.Edits {
 		status := f.Message()
 		id := readContainerID(status.Message(statusContainer))
 		delete(a.inherited, id)
-		a.workers.complete(id, status)
+		a.workers.complete(id, status, a.workload.Policy().Breaker.StableAfter)
 	}
+	a.workers.awaitNotes()
 	a.workers.review()
 	a.blacklist.answered()
 	settings := a.options.Settings
@@ -275,10 +286,11 @@ func (a *attempt) granted(f wire.Field) wire.Message {
 	if story.start != nil {
 		id, node := readContainerID(container.Message(containerIdentity)), readNodeID(container.Message(containerNode))
 		a.traceGrant(story, id, node)
-		story.start.SetWorker(admission.Worker{Front: Name, Scope: a.id.String(), ID: fmt.Sprintf(workerID, id.attempt, id.number)})
 		a.blacklist.seen[node] = true
 		w := &worker{identity: container.Text(containerIdentity), node: node, request: request, start: story.start, onTrial: onTrial}
 		a.workers.add(id, w)
+		w.start.NoteWorker(admission.Worker{Front: Name, Scope: a.id.String(), ID: fmt.Sprintf(workerID, id.attempt, id.number)})
+		a.workers.noted = w.start
 		a.watch(id, w)
 	}
 	if !isProxyID(container.Int(containerRequestID, noRequestID)) {

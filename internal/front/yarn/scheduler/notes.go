@@ -23,6 +23,8 @@ type note struct {
 	Registration []byte `json:"registration"`
 	// Listed are the names that may be on the server's blacklist.
 	Listed []string `json:"listed,omitzero"`
+	// ResumeID is set while the master, made to register again, counts from 0 and the server does not.
+	ResumeID *int64 `json:"resume_id,omitzero"`
 }
 
 // A notebook keeps notes in a directory that only this user can read. A nil one keeps none.
@@ -145,10 +147,11 @@ func (a *attempt) recall() {
 	if !found {
 		return
 	}
-	if a.saved.Load() == nil { // or the state file has told
-		a.restore(n.attemptSnapshot)
+	a.requests.close() // the state file's rows may be older
+	a.restore(n.attemptSnapshot)
+	if a.registration = n.Registration; n.ResumeID != nil {
+		a.resumeID, a.unconfirmed = *n.ResumeID, true
 	}
-	a.registration = n.Registration
 	a.blacklist.touch(n.Listed...)
 }
 
@@ -158,7 +161,11 @@ func (a *attempt) writeNote() {
 	case saved == nil || a.dismissal != "":
 		a.notes.remove(a.id)
 	default:
-		a.notes.write(a.id, note{*saved, a.registration, a.blacklist.listed()})
+		n := note{attemptSnapshot: *saved, Registration: a.registration, Listed: a.blacklist.listed()}
+		if a.unconfirmed {
+			n.ResumeID = &a.resumeID
+		}
+		a.notes.write(a.id, n)
 	}
 	a.notedAt = time.Now()
 }

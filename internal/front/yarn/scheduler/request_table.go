@@ -56,7 +56,7 @@ type requestTable struct {
 	byKind    map[kind]*containerRequest
 	bySlot    map[slot]*containerRequest
 	active    map[*containerRequest]bool // rows that need looking at on a heartbeat
-	memorable map[*containerRequest]bool // rows whose master still counts on something
+	memorable map[*containerRequest]bool // rows on which the master or the server still counts
 	// usurpers have overwritten another size's row, while the master's asks passed as they were.
 	usurpers map[slot]*containerRequest
 	// subtracts says that the master removes the requests that are met, so that no count of its is in doubt.
@@ -100,9 +100,6 @@ func (t *requestTable) absorb(ask wire.Message, stale bool) (pass wire.Message, 
 		more += r.believe()
 	}
 	t.active[r], t.memorable[r] = true, true
-	if r.told == 0 {
-		delete(t.memorable, r)
-	}
 	return nil, more
 }
 
@@ -234,7 +231,7 @@ func (t *requestTable) answered() {
 		}
 		if r.atRest() {
 			r.demand.Set(0)
-			if delete(t.active, r); r.kind.placed() {
+			if delete(t.active, r); r.kind.placed() || r.told == 0 {
 				delete(t.memorable, r)
 			}
 		}
@@ -292,7 +289,6 @@ func (t *requestTable) cancelUnrepeated() {
 		if r.repeating && !r.kind.placed() {
 			r.tell(r.ask, false)
 			t.active[r] = true
-			delete(t.memorable, r)
 		}
 	}
 }

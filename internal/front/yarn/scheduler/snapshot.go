@@ -77,7 +77,11 @@ func (a *attempt) save() bool {
 		}
 		saved.Bans = slices.SortedFunc(maps.Values(a.blacklist.bans), func(a, b ban) int { return slices.Compare(a.Names, b.Names) })
 	}
-	return !reflect.DeepEqual(a.saved.Swap(saved), saved)
+	changed := !reflect.DeepEqual(a.saved.Swap(saved), saved)
+	if changed {
+		a.options.Core.MarkUnsaved()
+	}
+	return changed
 }
 
 // Restore takes up the applications of an earlier process. Call it before the front serves.
@@ -147,6 +151,7 @@ func (t *requestTable) restore(saved requestSnapshot) {
 func (ws *workers) restore(id containerID, saved admission.RestoredStart) {
 	w := &worker{node: parseNodeID(saved.Node), request: &containerRequest{}, start: saved.Start, restored: true}
 	w.grantedAt, w.launchedAfter = saved.PlacedSince, saved.PlacedSince
+	ws.forget(id)
 	ws.live[id] = w
 	ws.young = append(ws.young, w)
 }

@@ -62,16 +62,22 @@ type workers struct {
 	neverRan bool
 	// The live ones were so at aliveAt, the reply before the last: the last may be a repeat.
 	aliveAt, lastReply time.Time
+	noted              *admission.Start // the last of this reply's to go into the journal
 }
 
 func (ws *workers) add(id containerID, w *worker) {
-	if restored := ws.take(id); restored != nil {
-		end(restored.start) // the server repeats a reply that an earlier proxy did not deliver
-	}
+	ws.forget(id)
 	w.grantedAt, w.launchedAfter = time.Now(), time.Now()
 	w.start.Report(admission.Event{Phase: admission.Granted, Node: w.node.String()})
 	ws.live[id] = w
 	ws.young = append(ws.young, w)
+}
+
+// forget is for a container that is granted twice: the server repeats a reply that an earlier proxy did not deliver.
+func (ws *workers) forget(id containerID) {
+	if restored := ws.take(id); restored != nil {
+		end(restored.start)
+	}
 }
 
 func (ws *workers) take(id containerID) *worker {
@@ -196,13 +202,15 @@ func (ws *workers) askedFor(n int, size string) {
 	})
 }
 
-func (ws *workers) complete(id containerID, status wire.Message) {
+func (ws *workers) complete(id containerID, status wire.Message, stableAfter time.Duration) {
 	w := ws.take(id)
 	if w == nil {
 		return
 	}
+	ws.noted = w.start
+	defer w.start.NoteEnd()
 	phase, cause := readEnding(status)
-	ran, known := ws.lifetime(w, status)
+	ran, known := ws.lifetime(w, status, stableAfter)
 	switch {
 	case status.Int(statusExit, exitUnset) == exitStopped:
 		ws.dismiss(w)
@@ -228,16 +236,26 @@ func (ws *workers) complete(id containerID, status wire.Message) {
 
 // lifetime runs from the grant to the news of a container's end, unless that was late. It then goes by the
 // time in the diagnostics, if that fits what was seen.
-func (ws *workers) lifetime(w *worker, status wire.Message) (ran time.Duration, known bool) {
+func (ws *workers) lifetime(w *worker, status wire.Message, stableAfter time.Duration) (ran time.Duration, known bool) {
 	seenAt := w.grantedAt
 	if ws.aliveAt.After(seenAt) {
 		seenAt = ws.aliveAt
 	}
 	at, dated := readEndTime(status)
-	if dated = dated && !at.Before(seenAt); dated && time.Since(at) > aliveAfter {
+	// A node may tell late. Its clock may also be wrong, but that cannot change the verdict on a young container.
+	young := time.Since(w.grantedAt) < stableAfter && time.Since(seenAt) >= lateNews
+	if dated = dated && (!at.Before(seenAt) || young && !at.Before(w.grantedAt)); dated && time.Since(at) > aliveAfter {
 		return at.Sub(w.grantedAt), true
 	}
 	return time.Since(w.grantedAt), dated || time.Since(seenAt) < lateNews
+}
+
+// awaitNotes comes before the master has a reply, whose news the server will never repeat.
+func (ws *workers) awaitNotes() {
+	if ws.noted != nil {
+		ws.noted.AwaitNote()
+		ws.noted = nil
+	}
 }
 
 // review follows each reply, which is the only evidence that the others are still alive.
