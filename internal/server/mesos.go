@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 
 	"github.com/rmproxy/rmproxy/internal/config"
@@ -9,7 +10,7 @@ import (
 	"github.com/rmproxy/rmproxy/internal/state"
 )
 
-func (s *Server) startMesos(cfg config.Mesos) error {
+func (s *Server) startMesos(cfg config.Mesos, transport http.RoundTripper) error {
 	if len(cfg.Masters) == 0 {
 		return nil
 	}
@@ -28,7 +29,7 @@ func (s *Server) startMesos(cfg config.Mesos) error {
 		}
 		masters = append(masters, &url.URL{Scheme: u.Scheme, Host: u.Host})
 	}
-	front := mesos.New(mesos.Options{Masters: masters, Core: s.core, Steering: cfg.Steering, Log: s.log})
+	front := mesos.New(mesos.Options{Masters: masters, Core: s.core, Steering: cfg.Steering, Transport: transport, Log: s.log})
 	s.fronts, s.endpoints.Mesos = append(s.fronts, front.Close), at.local().String()
 	s.state.Keep(mesos.Name, front, state.AfterCore)
 	err = s.serveProxy(at, nil, front.ProxyConfig())

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"os/signal"
 	"slices"
@@ -57,6 +58,11 @@ type Options struct {
 	// Listen, if set, opens each listener in place of the operating system. Its Addr must be a *net.TCPAddr.
 	Listen func(ctx context.Context, network, address string) (net.Listener, error)
 	Log    *slog.Logger
+
+	// These, if set, stand in for the network to YARN's schedulers, its NodeManagers and Mesos' masters.
+	DialScheduler func(ctx context.Context, network, address string) (net.Conn, error)
+	AskNode       scheduler.AskNode
+	Mesos         http.RoundTripper
 }
 
 // Endpoints say where a process on this host reaches a server.
@@ -134,13 +140,13 @@ func (s *Server) start(cfg *config.Config, options Options) error {
 			return err
 		}
 	}
-	if err := s.startScheduler(cfg.YARN, cmp.Or(options.Profile, admission.Generic), options.NotesIn); err != nil {
+	if err := s.startScheduler(cfg.YARN, options); err != nil {
 		return err
 	}
 	if err := s.startREST(cfg.YARN.REST); err != nil {
 		return err
 	}
-	if err := s.startMesos(cfg.Mesos); err != nil {
+	if err := s.startMesos(cfg.Mesos, options.Mesos); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.reloader.follow())

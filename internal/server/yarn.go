@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net/url"
@@ -29,7 +30,7 @@ func (s *Server) MastersEnded() {
 
 // startScheduler puts one front behind all the listeners, because an application
 // keeps its state when it fails over from one ResourceManager to another.
-func (s *Server) startScheduler(cfg config.YARN, profile admission.Profile, notesIn string) error {
+func (s *Server) startScheduler(cfg config.YARN, options Options) error {
 	if len(cfg.Scheduler) == 0 {
 		return nil
 	}
@@ -37,8 +38,12 @@ func (s *Server) startScheduler(cfg config.YARN, profile admission.Profile, note
 	if err != nil {
 		return err
 	}
+	if options.AskNode == nil {
+		options.AskNode = hrpc.Ask
+	}
 	front := scheduler.New(scheduler.Options{
-		Core: s.core, Keys: keys, AskNode: hrpc.Ask, NotesIn: notesIn, Profile: profile, Settings: scheduler.Settings(cfg.Settings), Log: s.log,
+		Core: s.core, Keys: keys, AskNode: options.AskNode, NotesIn: options.NotesIn,
+		Profile: cmp.Or(options.Profile, admission.Generic), Settings: scheduler.Settings(cfg.Settings), Log: s.log,
 	})
 	s.scheduler, s.fronts = front, append(s.fronts, front.Close)
 	s.state.Keep(scheduler.Name, front, state.AfterCore)
@@ -51,7 +56,8 @@ func (s *Server) startScheduler(cfg config.YARN, profile admission.Profile, note
 			return err
 		}
 		relay := hrpc.New(hrpc.Options{
-			Upstream: route.Upstream, Keys: keys, Handler: front.Handle, Unreadable: front.Unreadable, Farewell: front.Farewell, Log: s.log,
+			Upstream: route.Upstream, Dial: options.DialScheduler, Keys: keys,
+			Handler: front.Handle, Unreadable: front.Unreadable, Farewell: front.Farewell, Log: s.log,
 		})
 		s.closers = append(s.closers, relay.Close)
 		s.endpoints.Schedulers = append(s.endpoints.Schedulers, at.local().String())

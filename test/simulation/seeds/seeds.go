@@ -2,9 +2,11 @@
 package seeds
 
 import (
+	cryptorand "crypto/rand"
 	"flag"
 	"fmt"
 	"io"
+	"math/rand"
 	"os"
 	"runtime"
 	"testing"
@@ -38,6 +40,7 @@ type Episode[T any] func(t *testing.T, seed uint64, dir string, trace io.Writer)
 // Run fails the test with the command that replays a violation.
 func Run[T any, P Tally[T]](t *testing.T, front string, episode Episode[T]) {
 	t.Helper()
+	_ = cryptorand.Text() // its first use sets a timer, which would set one episode apart
 	total, digests, failed := P(new(T)), map[uint64]uint64{}, 0
 	for seed := *firstSeed; total.Faults() < *wanted && failed < *violations; seed++ {
 		var trace io.Writer
@@ -75,6 +78,8 @@ func (e Episode[T]) run(t *testing.T, seed uint64, trace io.Writer) (T, string, 
 	defer os.RemoveAll(dir)
 	if *seeded {
 		runtime.GC()
+		// The runtime's numbers are the same throughout an instant, and this package draws until one suits it.
+		rand.Seed(int64(seed)) //nolint:staticcheck // test/simulation/run has it work as it used to
 	}
 	return e(t, seed, dir, trace)
 }

@@ -64,6 +64,8 @@ type Handler func(identifier []byte, call Call, server Invoke) (Reply, error)
 type Options struct {
 	// Upstream is the server's host:port.
 	Upstream string
+	// Dial reaches it. With nil that is over the network.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Keys has the passwords for signed and encrypted connections.
 	Keys    *Keyring
 	Handler Handler
@@ -98,7 +100,10 @@ type Relay struct {
 // New returns a relay. It opens no connection.
 func New(options Options) *Relay {
 	options.Log = options.Log.With("upstream", options.Upstream)
-	r := &Relay{options: options, dial: (&net.Dialer{Timeout: dialTimeout}).DialContext}
+	r := &Relay{options: options, dial: options.Dial}
+	if r.dial == nil {
+		r.dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
+	}
 	r.draining, r.drain = context.WithCancel(context.Background())
 	r.alive, r.kill = context.WithCancel(context.Background())
 	r.connections.SetLimit(maxConnections)
