@@ -10,8 +10,8 @@ import (
 // A workload remembers so many workers that have ended, and for at least so long.
 const maxEnded, endedFor = 1000, time.Minute
 
-// A Note tells of a start whose worker is about to exist, or to be released. A snapshot
-// may come too late for it.
+// A Note tells of a start whose worker is about to exist, or to be released, or whose create has
+// been refused and charged. A snapshot may come too late for it.
 type Note struct {
 	Workload string  `json:"workload"`
 	Profile  Profile `json:"profile"`
@@ -47,7 +47,7 @@ func (s *Start) NoteWorker(worker Worker) {
 	}
 }
 
-// AwaitNote returns once a restart would know that a parked start has been released.
+// AwaitNote returns once a restart would know that a parked start has been released, or a create refused.
 func (s *Start) AwaitNote() {
 	s.workload.mu.Lock()
 	await := s.awaitNote
@@ -119,11 +119,22 @@ func WithNotes(snapshots []Snapshot, notes []Note) []Snapshot {
 			continue
 		}
 		if s := &snapshots[i]; note.Number > s.Notes {
-			s.Notes, s.Admitted, s.Starts = note.Number, s.Admitted+1, append(s.Starts, note.Start)
+			s.add(note)
 		}
 	}
 	for i := range snapshots {
 		snapshots[i].end(ends)
 	}
 	return snapshots
+}
+
+func (s *Snapshot) add(note Note) {
+	if s.Notes = note.Number; !note.Start.Trial.Charged {
+		s.Admitted, s.Starts = s.Admitted+1, append(s.Starts, note.Start)
+		return
+	}
+	b := &s.Breaker
+	b.Failed++
+	b.Spent++
+	b.Exhausted = b.Exhausted || b.Budget > 0 && b.Spent >= b.Budget
 }

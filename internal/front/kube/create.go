@@ -174,13 +174,15 @@ func (c *create) admit(ctx context.Context) (*proxy.Answer, error) {
 		c.delayed = c.delayed || time.Since(began) >= leastDelay
 	}
 	c.watcher = c.front.watchers.Expect(ctx, c.scope)
-	c.start.Foresee(admission.Worker{Front: Name, Scope: c.watcher.Name, Clue: c.clue, After: c.watcher.Version()})
+	worker := admission.Worker{Front: Name, Scope: c.watcher.Name, Clue: c.clue, After: c.watcher.Version()}
+	c.watcher.Sending(c.start, worker)
+	c.start.Foresee(worker)
 	c.sentAt = time.Now()
 	return nil, nil
 }
 
 func (c *create) settle(ctx context.Context, answer *proxy.Answer, err error) *proxy.Answer {
-	defer c.watcher.Expected()
+	defer c.watcher.Settled(c.start)
 	if c.parked && (err != nil || answer.Status >= http.StatusInternalServerError) {
 		c.lot.Recheck(c.scope.Namespace)
 	}
@@ -190,7 +192,7 @@ func (c *create) settle(ctx context.Context, answer *proxy.Answer, err error) *p
 	case c.cameTooLate(answer):
 		return answer
 	case isSuccess(answer):
-		c.endUnanswered()
+		c.front.unanswered.Remove(c.key)
 		pod, err := c.stored(answer)
 		if err != nil || pod.UID == "" {
 			// The caller asked for a form, such as a Table, that does not name the pod.
@@ -226,6 +228,7 @@ func (c *create) settle(ctx context.Context, answer *proxy.Answer, err error) *p
 	}
 	if !c.refusedForEdit(answer, event) {
 		c.start.Report(event)
+		c.start.AwaitNote()
 	}
 	return answer
 }

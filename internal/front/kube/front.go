@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
@@ -58,7 +57,6 @@ type Front struct {
 	callers        *callers              // nil on loopback
 	unanswered     *cache.LRUExpireCache // of *unanswered, by the create's key
 	orphans        *cache.LRUExpireCache // the UIDs of parked pods that were found before any create claimed them
-	chased         *semaphore.Weighted   // the bytes of unanswered creates that are still looked for
 	repeats        *rate.Limiter
 	log            *slog.Logger
 
@@ -85,7 +83,6 @@ func New(options Options) (*Front, error) {
 		events:         newEvents(upstream, options.Core, options.Sidecar, options.Log),
 		unanswered:     cache.NewLRUExpireCache(maxUnanswered),
 		orphans:        cache.NewLRUExpireCache(maxUnanswered),
-		chased:         semaphore.NewWeighted(maxChasedBytes),
 		repeats:        rate.NewLimiter(repeatsPerSecond, repeatBurst),
 		slots:          newSlots(options.Exposed),
 		siblings:       newSiblings(),

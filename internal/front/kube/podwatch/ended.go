@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// endedFor outlasts the last look for the pod of an unanswered create.
+// endedFor outlasts a look-up and a replay.
 const endedFor = 2 * time.Minute
 
 // ended are the pods that have been counted, each with the time of its end. A look-up or a
@@ -23,8 +23,8 @@ func (e *ended) add(uid types.UID) {
 	(*e)[uid] = time.Now()
 }
 
-func (e *ended) forgetOld() {
-	if maps.DeleteFunc(*e, func(_ types.UID, at time.Time) bool { return time.Since(at) > endedFor }); len(*e) == 0 {
+func (e *ended) forgetBefore(then time.Time) {
+	if maps.DeleteFunc(*e, func(_ types.UID, at time.Time) bool { return at.Before(then) }); len(*e) == 0 {
 		*e = nil // a map never shrinks
 	}
 }

@@ -1,7 +1,6 @@
 package podwatch
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +36,9 @@ type followedJob struct {
 	live     int       // pods
 	since    time.Time // of its release, or its last pod's end
 	begun    bool
+	// newest is when the server made the last of its pods that has been followed. A list has no order.
+	newest, newestBeforeList time.Time
+	unclaimed                bool // as a pod can be
 }
 
 // FollowJob follows the Job's pods from now on. admitted is nil for one that was not asked about.
@@ -53,17 +55,16 @@ func (l *ledger) FollowJob(uid types.UID, admitted *admission.Start, origin Orig
 	if l.jobs[uid] = j; l.blind {
 		j.report(admission.Unseen)
 	}
-	l.early = slices.DeleteFunc(l.early, func(s sighting) bool {
-		if s.job == uid {
-			l.deliverLocked(s)
-		}
-		return s.job == uid
-	})
+	l.deliverEarlyLocked(func(s sighting) bool { return s.job == uid })
 }
 
-// takeUpLocked follows a new pod of a Job, or returns nil. A later pod that is over may have been counted.
+// takeUpLocked follows a new pod of a Job, or returns nil. One that is over may have been counted, unless it is the newest.
 func (l *ledger) takeUpLocked(j *followedJob, s sighting) *followed {
-	if j.begun && (s.over || s.event.Phase == admission.Gone) || l.ended.has(s.uid) {
+	newest := j.newest
+	if s.birth.source == fromList {
+		newest = j.newestBeforeList
+	}
+	if j.begun && (s.over && !s.birth.at.After(newest) || s.event.Phase == admission.Gone) || l.ended.has(s.uid) {
 		return nil
 	}
 	start := l.startOf(j.origin, j.admitted, s.uid)

@@ -33,6 +33,8 @@ type sighting struct {
 	event   admission.Event
 	over    bool
 	stalls  bool
+	gated   bool
+	birth   birth
 	log     logSource
 }
 
@@ -43,8 +45,9 @@ func sight(pod *corev1.Pod, deleted, late bool) sighting {
 		s.event.Cause.Image = failingImage(pod)
 	}
 	s.stalls, s.log = stalls(pod, s.event), logSourceOf(pod, s.event)
+	s.gated, s.birth = Gated(pod), birth{name: pod.Name, generateName: pod.GenerateName, at: pod.CreationTimestamp.Time}
 	if owner := batch.Owner(pod); owner != nil {
-		s.job, s.event = owner.UID, withoutGrace(s.event)
+		s.job, s.birth.jobName, s.event = owner.UID, owner.Name, withoutGrace(s.event)
 	}
 	return s
 }
@@ -57,6 +60,8 @@ type followed struct {
 	job     *followedJob
 	stall   *stall
 	pull    *blame.Cause // its last ErrImagePull
+	// unclaimed says that it was foreseen, and that no answer has named it.
+	unclaimed bool
 }
 
 // A ledger matches the news of one watch to the starts that the proxy admitted.
@@ -69,7 +74,9 @@ type ledger struct {
 	jobs      map[types.UID]*followedJob
 	expecting int        // creates under way
 	early     []sighting // of unknown pods, while expecting: news can outrun a create's answer
-	foreseen  foreseen
+	sending   map[*admission.Start]admission.Worker
+	foreseen  []foreseen // oldest first
+	waiting   map[types.UID]sighting
 	ended     ended
 	names     names
 	blind     bool
@@ -80,6 +87,10 @@ type ledger struct {
 func (l *ledger) Expected() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.expectedLocked()
+}
+
+func (l *ledger) expectedLocked() {
 	l.lastBusy = time.Now()
 	if l.expecting--; l.expecting == 0 {
 		l.early = nil
@@ -92,12 +103,13 @@ func (l *ledger) Follow(pod *corev1.Pod, start *admission.Start) {
 	first := sight(pod, false, true)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.foreseen.found[pod.UID] || l.ended.has(pod.UID) && !Gated(pod) { // it repeats a create whose start has had the pod
+	former := l.pods[pod.UID]
+	if former != nil && former.unclaimed || l.ended.has(pod.UID) && !Gated(pod) { // it repeats a create whose start has had the pod
 		start.Report(admission.Event{Phase: admission.Gone})
 		return
 	}
 	f := &followed{start: start, since: time.Now()}
-	if former := l.pods[pod.UID]; former != nil { // a sweep and a create have both found it
+	if former != nil { // a sweep and a create have both found it
 		former.start.Report(admission.Event{Phase: admission.Gone})
 	}
 	l.pods[pod.UID] = f
@@ -139,42 +151,50 @@ func (l *ledger) giveUpOldLocked() {
 	}
 }
 
-// Follows reports whether the pod or Job is followed, and not known to be over.
-func (l *ledger) Follows(uid types.UID) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.pods[uid] != nil || l.jobs[uid] != nil
-}
-
 // Record reports one state of a pod to its start. late says that it may have been so for a while.
 func (l *ledger) Record(kind watch.EventType, pod *corev1.Pod, late bool) {
 	s := sight(pod, kind == watch.Deleted, late)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if f := l.pods[s.uid]; f != nil && older(s.version, f.version) {
+	if l.overtakenLocked(s) {
 		return
 	}
-	if kind == watch.Added {
-		l.findLocked(pod, func(admission.RestoredStart) bool { return true })
+	if kind != watch.Added {
+		s.birth.source = fromChange
 	}
 	l.names.note(pod, kind != watch.Deleted)
 	l.recordLocked(s)
 }
 
-// recordListed is Record for a pod in a list. replays says that the watch will yet tell of any that is new.
-func (l *ledger) recordListed(pod *corev1.Pod, replays bool) {
+// recordListed is Record for a pod in a list.
+func (l *ledger) recordListed(pod *corev1.Pod) {
 	s := sight(pod, false, true)
+	s.birth.source = fromList
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.findListedLocked(pod, replays)
-	l.names.note(pod, true)
-	l.recordLocked(s)
+	if l.names.note(pod, true); l.jobs[s.job] == nil && l.indexLocked(s) >= 0 {
+		l.waitLocked(s)
+	} else {
+		l.recordLocked(s)
+	}
+}
+
+// overtakenLocked is false for a list, which shows the present however old that is.
+func (l *ledger) overtakenLocked(s sighting) bool {
+	f := l.pods[s.uid]
+	return f != nil && s.birth.source != fromList && older(s.version, f.version)
 }
 
 func (l *ledger) recordLocked(s sighting) {
-	if !l.deliverLocked(s) && l.expecting > 0 {
+	if l.findLocked(s); !l.overtakenLocked(s) && !l.deliverLocked(s) && l.expecting > 0 {
 		l.early = append(l.early[max(len(l.early)+1-maxEarlySightings, 0):], s)
 	}
+}
+
+func (l *ledger) deliverEarlyLocked(known func(sighting) bool) {
+	l.early = slices.DeleteFunc(l.early, func(s sighting) bool {
+		return known(s) && (l.overtakenLocked(s) || l.deliverLocked(s) || l.ended.has(s.uid))
+	})
 }
 
 // deliverLocked reports whether the pod, or its Job, is known.
@@ -185,6 +205,9 @@ func (l *ledger) deliverLocked(s sighting) bool {
 	}
 	if f != nil && j != nil && f.job == nil {
 		f.job, j.live, j.begun = j, j.live+1, true
+		if s.birth.at.After(j.newest) {
+			j.newest = s.birth.at
+		}
 	}
 	if f != nil {
 		f.sighted, f.version = time.Now(), s.version
@@ -215,6 +238,9 @@ func (l *ledger) beginList() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.names.lists++
+	for _, j := range l.jobs {
+		j.newestBeforeList = j.newest
+	}
 	return time.Now()
 }
 
@@ -236,7 +262,7 @@ func (l *ledger) endList(began time.Time) (missing []types.UID) {
 func (l *ledger) awaits(missing []types.UID, began time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.foreseen.starts)+l.expecting+len(l.jobs) > 0 {
+	if len(l.foreseen)+l.expecting+len(l.jobs) > 0 {
 		return true
 	}
 	for _, f := range l.pods {
@@ -247,9 +273,17 @@ func (l *ledger) awaits(missing []types.UID, began time.Time) bool {
 	return slices.ContainsFunc(missing, func(uid types.UID) bool { return l.pods[uid] != nil })
 }
 
-func (l *ledger) drop(missing []types.UID) {
+// caughtUp follows a list with this version, and its replay. That may have fallen short of the
+// end of a pod that it has brought, so missesPod will ask for another list unless there is more news.
+func (l *ledger) caughtUp(missing []types.UID, version string, began time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.endWaitLocked()
+	for _, f := range l.pods {
+		if !f.since.Before(began) && older(f.version, version) {
+			f.sighted = time.Time{}
+		}
+	}
 	for _, uid := range missing {
 		if f := l.pods[uid]; f != nil {
 			l.dropLocked(uid, f)
@@ -299,11 +333,9 @@ func (l *ledger) setBlind(blind bool) bool {
 func (l *ledger) endIfIdle() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.reviewJobsLocked(); l.names.listed && !l.blind {
-		l.forgetForeseenLocked(time.Now().Add(-storedWithin))
-	}
+	l.reviewJobsLocked()
 	quiet := time.Since(l.lastBusy)
-	idle := l.expecting == 0 && (len(l.pods)+len(l.jobs) == 0 && quiet >= linger || l.blind && quiet >= blindLinger)
+	idle := l.expecting == 0 && (len(l.pods)+len(l.jobs)+len(l.foreseen) == 0 && quiet >= linger || l.blind && quiet >= blindLinger)
 	if idle {
 		for uid, f := range l.pods {
 			l.dropLocked(uid, f)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,6 +70,24 @@ func TestWatchThatStaysDownKeepsNothingOfThePodsItGivesUp(t *testing.T) {
 		}
 		if len(l.pods) != maxUnseenPods || len(l.ended) != 0 {
 			t.Errorf("%d pods are followed, and %d more remembered", len(l.pods), len(l.ended))
+		}
+	})
+}
+
+func TestOnlyTheLatestUnansweredCreatesAreForeseen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		workload, err := admission.New(config.Default().Policy, slog.New(slog.DiscardHandler)).Workload("jobs/etl", admission.Generic)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var l ledger
+		first := workload.Adopt("")
+		l.Foresee(first, Origin{}, time.Now())
+		for range maxForeseen {
+			l.Foresee(workload.Adopt(""), Origin{}, time.Now())
+		}
+		if len(l.foreseen) != maxForeseen || !first.Over() {
+			t.Errorf("%d are foreseen, and the first is over: %t", len(l.foreseen), first.Over())
 		}
 	})
 }

@@ -58,7 +58,6 @@ type Loop struct {
 	// rewoundFrom is how far an earlier process had come. Until the first list, version may be older.
 	rewoundFrom atomic.Pointer[string]
 	synced      bool // the next watch may resume with no list
-	replays     bool // the server had what the last replay asked for
 	pause       time.Duration
 }
 

@@ -39,7 +39,6 @@ func (r *replay) heard()  { r.after(backlogPause, r.end) }
 func (l *Loop) replay(ctx context.Context) (news bool, broken error) {
 	from := l.resumeFrom()
 	err := l.replayInTurn(ctx)
-	l.replays = err == nil || l.resumeFrom() != from
 	if later := load(&l.rewoundFrom); apierrors.IsResourceExpired(err) && older(from, later) {
 		l.version.Store(&later)
 		from, err = later, l.replayInTurn(ctx)

@@ -23,7 +23,8 @@ type Snapshot struct {
 type JobSnapshot struct {
 	Origin
 
-	Begun bool `json:"begun,omitzero"`
+	Begun  bool      `json:"begun,omitzero"`
+	Newest time.Time `json:"newest,omitzero"`
 }
 
 // Snapshots says how far each watch has come.
@@ -34,7 +35,7 @@ func (ws *Watchers) Snapshots() (all []Snapshot) {
 		snapshot := Snapshot{Scope: w.Name, ResourceVersion: w.Version(), Jobs: map[types.UID]JobSnapshot{}}
 		w.mu.Lock()
 		for uid, j := range w.jobs {
-			snapshot.Jobs[uid] = JobSnapshot{j.origin, j.begun}
+			snapshot.Jobs[uid] = JobSnapshot{j.origin, j.begun, j.newest}
 		}
 		w.mu.Unlock()
 		all = append(all, snapshot)
@@ -60,7 +61,10 @@ func (ws *Watchers) Restore(snapshots []Snapshot, starts []admission.RestoredSta
 		w.loop.version.Store(&saved.ResourceVersion)
 		w.loop.rewoundFrom.Store(&saved.ResourceVersion)
 		for uid, j := range saved.Jobs {
-			w.jobs[uid] = &followedJob{origin: j.Origin, begun: j.Begun, since: time.Now()}
+			if j.Begun && j.Newest.IsZero() { // any of its pods may have been counted
+				j.Newest = time.Now()
+			}
+			w.jobs[uid] = &followedJob{origin: j.Origin, begun: j.Begun, newest: j.Newest, since: time.Now()}
 		}
 	}
 	slices.SortStableFunc(starts, func(a, b admission.RestoredStart) int { return a.AdmittedAt.Compare(b.AdmittedAt) })
@@ -79,13 +83,12 @@ func (ws *Watchers) Restore(snapshots []Snapshot, starts []admission.RestoredSta
 
 func (w *Watcher) recallEnded(endedIn func(workload string) []string) {
 	workloads := map[string]bool{}
-	for _, saved := range w.foreseen.starts {
-		workloads[saved.Workload] = true
+	for _, f := range w.foreseen {
+		workloads[f.origin.Workload] = true
 	}
 	for _, j := range w.jobs {
 		workloads[j.origin.Workload] = true
 	}
-	w.foreseen.found = map[types.UID]bool{}
 	for workload := range workloads {
 		for _, uid := range endedIn(workload) {
 			w.ended.add(types.UID(uid))
@@ -101,7 +104,7 @@ func (w *Watcher) restore(saved admission.RestoredStart) {
 		w.pods[uid] = &followed{start: saved.Start, version: load(&w.loop.rewoundFrom)}
 		return
 	}
-	w.foreseen.starts = append(w.foreseen.starts, saved)
+	w.foreseen = append(w.foreseen, foreseen{saved.Start, saved.Worker, Origin{saved.Workload, saved.Profile, saved.Trial.Variant}, saved.AdmittedAt})
 	// The news of its pod may have outrun the create's answer.
 	if from := w.loop.resumeFrom(); from == "" || older(saved.Worker.After, from) {
 		w.loop.version.Store(&saved.Worker.After)

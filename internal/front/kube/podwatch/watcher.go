@@ -38,6 +38,7 @@ type Watcher struct {
 func (ws *Watchers) newWatcher(scope Scope) *Watcher {
 	log := ws.log.With("namespace", scope.Namespace, "selector", scope.Selector)
 	w := &Watcher{Name: scope.String(), lists: ws.lists, ledger: ledger{pods: map[types.UID]*followed{}, jobs: map[types.UID]*followedJob{}}}
+	w.sending = map[*admission.Start]admission.Worker{}
 	w.startOf = func(origin Origin, admitted *admission.Start, pod types.UID) *admission.Start {
 		return ws.startOf(origin, admitted, w.Name, pod)
 	}
@@ -76,13 +77,16 @@ func (w *Watcher) Version() string {
 
 func (w *Watcher) step(ctx context.Context) {
 	began := time.Now()
-	if w.loop.Step(ctx); w.missesPod(began) {
+	if w.loop.Step(ctx); w.loop.synced {
+		w.heardUntil(time.Now())
+	}
+	if w.missesPod(began) {
 		w.loop.synced = false
 	}
 }
 
 func (w *Watcher) list(ctx context.Context) (string, error) {
-	began, replayed := w.beginList(), w.loop.replays
+	began := w.beginList()
 	version, err := w.listInTurn(ctx)
 	if w.begin(); err != nil {
 		return "", err
@@ -91,13 +95,11 @@ func (w *Watcher) list(ctx context.Context) (string, error) {
 	if err := w.catchUp(ctx, version, missing, began); err != nil {
 		return "", err
 	}
-	if replayed && !w.loop.replays && w.foresees() { // the list has left their pods to a replay that is no more
-		return w.list(ctx)
-	}
+	w.caughtUp(missing, version, began)
+	w.heardUntil(began)
 	if older(version, w.loop.resumeFrom()) {
 		version = w.loop.resumeFrom()
 	}
-	w.drop(missing)
 	return version, nil
 }
 
@@ -120,5 +122,5 @@ func (w *Watcher) listInTurn(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer w.lists.Release(1)
-	return w.loop.Client.Each(ctx, w.Scope(), listPageSize, func(pod *corev1.Pod) { w.recordListed(pod, w.loop.replays) })
+	return w.loop.Client.Each(ctx, w.Scope(), listPageSize, w.recordListed)
 }
