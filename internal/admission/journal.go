@@ -129,12 +129,9 @@ func WithNotes(snapshots []Snapshot, notes []Note) []Snapshot {
 }
 
 func (s *Snapshot) add(note Note) {
-	if s.Notes = note.Number; !note.Start.Trial.Charged {
+	if s.Notes = note.Number; note.Start.Worker.ID == "" && note.Start.Trial.Charged {
+		s.Breaker.CountFailure(breaker.TrialSnapshot{})
+	} else {
 		s.Admitted, s.Starts = s.Admitted+1, append(s.Starts, note.Start)
-		return
 	}
-	b := &s.Breaker
-	b.Failed++
-	b.Spent++
-	b.Exhausted = b.Exhausted || b.Budget > 0 && b.Spent >= b.Budget
 }

@@ -143,7 +143,7 @@ func (s *Start) Report(e Event) {
 		}
 		s.applyLocked(e)
 	}
-	if e.Cause.AtCreate && s.trial.Snapshot().Charged {
+	if e.Cause.AtCreate && s.worker.ID == "" && s.trial.Snapshot().Charged {
 		s.noteLocked() // no replay would tell of it
 	}
 	if s.over = e.Phase >= Failed; s.over && !s.underReview {

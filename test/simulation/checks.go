@@ -57,13 +57,13 @@ func (w *world) checkMadeLocked(r *request, o *object) {
 	case r.refused:
 		w.failLocked(twice, "a request that was refused has made %v", o)
 	}
-	r.made, o.sentAt, o.sentBy, o.journaled = o, r.sentAt, r.sentBy, r.sentBy != w.lives
-	w.doubtIfObservingLocked(o, r.sentAt)
+	r.made, o.request = o, r
+	r.unanswered = r.unanswered || r.sentBy != w.lives
 }
 
 // checkAnswerLocked follows what a manager has heard.
 func (w *world) checkAnswerLocked(r *request, a answer) {
-	if r.refused = a.isRefusal(); r.refused && r.made != nil {
+	if r.heard, r.refused = a.status, a.isRefusal(); r.refused && r.made != nil {
 		w.failLocked(twice, "a request that has made %v is refused, and will be repeated", r.made)
 	}
 	if a.status/100 != 2 {
@@ -74,8 +74,6 @@ func (w *world) checkAnswerLocked(r *request, a answer) {
 		w.failLocked(madeUp, "the %d for %s names %q, which is not its object", a.status, r.name, a.uid)
 	case o.deletedAt != 0 && o.deletedAt < r.sentAt:
 		w.failLocked(madeUp, "the 201 for %s names %v, which was deleted %v before the request", r.name, o, r.sentAt-o.deletedAt)
-	default:
-		w.noteFetchedLocked(o)
 	}
 }
 
@@ -96,20 +94,10 @@ func (w *world) endTaskLocked(t *task, end outcome) {
 			w.saved++
 		}
 		return
-	case end.loss == "":
-	case end.cameTooEarly(direct, t):
-		w.tooEarly++
-	default:
+	case end.loss != "":
 		w.failLocked(lost, "%s-%d %s, and is done with no proxy", t.kind, t.id, end.loss)
 	}
 	w.doneDirectly++
-}
-
-// cameTooEarly says that the pod which did the work directly, held up by a quota until its fault was
-// mended, got a node sooner through the proxy, and met that fault.
-func (o outcome) cameTooEarly(direct outcome, t *task) bool {
-	i := len(direct.pods) - 1
-	return i < len(o.pods) && o.pods[i].placedAt != 0 && o.pods[i].placedAt < t.mendedAt && t.mendedAt <= direct.pods[i].placedAt
 }
 
 // checkEndLocked is for when the proxy has had time to hear of everything.

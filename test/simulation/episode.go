@@ -20,8 +20,8 @@ import (
 const (
 	// recoveryLimit is how long after the storm all tasks must be done.
 	recoveryLimit = 20 * time.Minute
-	// lastLook outlasts the proxy's last look for the pod of an unanswered create.
-	lastLook = 70 * time.Second
+	// lastNews outlasts a watch that has gone silent, and the replay after it.
+	lastNews = 70 * time.Second
 )
 
 // A Result is what one episode has shown.
@@ -68,10 +68,11 @@ type world struct {
 	cluster   *kubesim.Cluster
 	version   int // of the cluster's last write
 	livePods  map[string]int
-	objects   map[string]*object // by UID, for ever
-	present   map[string]*object // by name
-	accounts  []*account         // by workload
-	outcomes  []outcome          // by task
+	heldUntil map[attempt]time.Duration // by a quota
+	objects   map[string]*object        // by UID, for ever
+	present   map[string]*object        // by name
+	accounts  []*account                // by workload
+	outcomes  []outcome                 // by task
 	tasksLeft int
 	requests  []*request
 	carrying  *request      // the create that the cluster is carrying out
@@ -84,10 +85,10 @@ type world struct {
 func newWorld(p *plan) *world {
 	w := &world{
 		plan: p, random: rand.New(rand.NewPCG(p.seed, 1)), outcomes: make([]outcome, len(p.tasks)), tasksLeft: len(p.tasks),
-		livePods: map[string]int{}, objects: map[string]*object{}, present: map[string]*object{},
+		livePods: map[string]int{}, objects: map[string]*object{}, present: map[string]*object{}, heldUntil: map[attempt]time.Duration{},
 	}
 	for _, load := range p.workloads {
-		w.accounts = append(w.accounts, &account{workload: load, gapFrom: new(0)})
+		w.accounts = append(w.accounts, &account{workload: load, gaps: gaps{from: new(0)}})
 	}
 	return w
 }
@@ -111,12 +112,12 @@ func (w *world) run() {
 	for settled := false; !settled && w.rest(time.Second); {
 		settled = w.settled()
 	}
-	if w.direct != nil && w.rest(lastLook) {
+	if w.direct != nil && w.rest(lastNews) {
 		w.locked(w.checkEndLocked)
 	}
 	w.locked(w.endLocked)
 	if w.direct != nil {
-		w.killProxy()
+		w.killProxy(nil)
 	}
 	w.running.Wait()
 }

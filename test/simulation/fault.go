@@ -11,6 +11,7 @@ type fault int
 const (
 	none fault = iota
 	kill
+	killInSave
 	stop
 	reload
 	lostAnswer
@@ -23,6 +24,7 @@ const (
 	lostReply
 	doubled
 	lateEvent
+	stalledEvent
 	repeatedEvent
 	cutWatch
 	silentWatch
@@ -36,6 +38,7 @@ const (
 
 var faultNames = [faults]string{
 	kill:          "proxy killed",
+	killInSave:    "proxy killed in a save",
 	stop:          "proxy stopped and started",
 	reload:        "configuration reloaded",
 	lostAnswer:    "server's answer lost",
@@ -48,6 +51,7 @@ var faultNames = [faults]string{
 	lostReply:     "proxy's answer lost",
 	doubled:       "create sent twice at once",
 	lateEvent:     "event late",
+	stalledEvent:  "event seconds late",
 	repeatedEvent: "event repeated",
 	cutWatch:      "watch cut",
 	silentWatch:   "watch goes silent",
@@ -63,10 +67,11 @@ type Tally struct {
 	faults [faults]int
 
 	episodes, asked, pods, parked int
-	// Tasks that were done directly; those of them that an earlier start cost; and tasks that only the proxy got done.
-	doneDirectly, tooEarly, saved int
-	// Failures that the budget had to count, those that it was free to miss, and times that it was spent.
-	certain, doubtful, exhausted int
+	// Tasks that were done directly, and those that only the proxy got done.
+	doneDirectly, saved int
+	failures            [excuses]int
+	// Failures that the budget has not counted, and times that it was spent.
+	uncharged, exhausted int
 }
 
 // Add counts another's too.
@@ -75,8 +80,11 @@ func (t *Tally) Add(other Tally) {
 		t.faults[f] += n
 	}
 	t.episodes, t.asked, t.pods, t.parked = t.episodes+other.episodes, t.asked+other.asked, t.pods+other.pods, t.parked+other.parked
-	t.doneDirectly, t.tooEarly, t.saved = t.doneDirectly+other.doneDirectly, t.tooEarly+other.tooEarly, t.saved+other.saved
-	t.certain, t.doubtful, t.exhausted = t.certain+other.certain, t.doubtful+other.doubtful, t.exhausted+other.exhausted
+	t.doneDirectly, t.saved = t.doneDirectly+other.doneDirectly, t.saved+other.saved
+	for why, n := range other.failures {
+		t.failures[why] += n
+	}
+	t.uncharged, t.exhausted = t.uncharged+other.uncharged, t.exhausted+other.exhausted
 }
 
 // Faults is their number, of all kinds.
@@ -104,9 +112,11 @@ func (t *Tally) String() string {
 	}
 	fmt.Fprintf(&out, "%9d  faults in %d episodes\n", t.Faults(), t.episodes)
 	fmt.Fprintf(&out, "%d pods; %d pods and Jobs parked\n", t.pods, t.parked)
-	fmt.Fprintf(&out, "%d tasks, %d done directly; %d of those failed by starting sooner; %d others done only through the proxy\n",
-		t.asked, t.doneDirectly, t.tooEarly, t.saved)
-	fmt.Fprintf(&out, "%d failures had to be charged, and %d more could be missed; a budget was spent %d times", t.certain, t.doubtful, t.exhausted)
+	fmt.Fprintf(&out, "%d tasks; %d done both ways, and %d only through the proxy\n", t.asked, t.doneDirectly, t.saved)
+	for why, n := range t.failures {
+		fmt.Fprintf(&out, "%9d  %s\n", n, excuseNames[why])
+	}
+	fmt.Fprintf(&out, "%9d  of these failures were not charged; a budget was spent %d times", t.uncharged, t.exhausted)
 	return out.String()
 }
 

@@ -57,8 +57,6 @@ func (m *manager) bearsAll() bool { return m.tries == forever }
 type outcome struct {
 	ended bool
 	loss  string // "" if it was done
-	// pods are those of its last try.
-	pods []*object
 }
 
 // A request is one create, as its manager sent it.
@@ -69,8 +67,14 @@ type request struct {
 	sentAt time.Duration
 	sentBy int // the life of the proxy
 
+	// refusedBefore is the proxy's count as it was sent in observe mode, or -1.
+	refusedBefore int
+
 	made    *object
-	refused bool // by the proxy
+	refusal *refusal
+	heard   int // the status
+	// What the proxy has done with it, and whether it lacks the server's answer.
+	refused, overruled, unanswered bool
 }
 
 type answer struct {
@@ -113,10 +117,7 @@ func (w *world) await(o *object) outcome {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.deleteLocked(o)
-	if o.job != nil {
-		return outcome{loss: o.loss, pods: o.pods}
-	}
-	return outcome{loss: o.loss, pods: []*object{o}}
+	return outcome{loss: o.loss}
 }
 
 // order asks until the task has an object, or says why it is lost.
@@ -184,9 +185,12 @@ func (w *world) ask(t *task, try int, name string) answer {
 
 func (w *world) send(t *task, try int, name string, timeout time.Duration) answer {
 	w.mu.Lock()
-	r, via := &request{task: t, try: try, name: name, sentAt: w.now(), sentBy: w.lives}, w.proxy
+	r, via := &request{task: t, try: try, name: name, sentAt: w.now(), sentBy: w.lives, refusedBefore: -1}, w.proxy
 	id := strconv.Itoa(len(w.requests))
-	w.requests = append(w.requests, r)
+	w.requests, w.accounts[t.index].requests = append(w.requests, r), append(w.accounts[t.index].requests, r)
+	if w.settings.observing {
+		r.refusedBefore = w.refusedLocked(t.workload)
+	}
 	w.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)

@@ -55,7 +55,7 @@ type quotaSpell struct {
 var mostOdds = [faults]float64{
 	lostAnswer: 0.2, lostRequest: 0.06, lateWrite: 0.06, slowRequest: 0.1, serverError: 0.06, throttle: 0.04,
 	hangUp: 0.2, lostReply: 0.2, doubled: 0.3,
-	lateEvent: 0.95, repeatedEvent: 0.9, cutWatch: 0.05, silentWatch: 0.002, expiredWatch: 0.1,
+	lateEvent: 0.95, stalledEvent: 0.01, repeatedEvent: 0.9, cutWatch: 0.05, silentWatch: 0.002, expiredWatch: 0.1,
 }
 
 func newPlan(seed uint64) *plan {
@@ -69,7 +69,7 @@ func newPlan(seed uint64) *plan {
 	}
 	// What the budget may miss could hide what it must not, so a third of the episodes leave out the usual excuses.
 	if p.strict = r.IntN(3) == 0; p.strict {
-		p.odds[expiredWatch], p.odds[lostAnswer], p.odds[lateWrite] = 0, 0, 0
+		p.odds[expiredWatch], p.odds[lostAnswer] = 0, 0
 	}
 	p.restartEvery = []time.Duration{4 * time.Second, 10 * time.Second, 30 * time.Second, time.Hour}[r.IntN(4)]
 	p.reloadEvery = between(r, 4*time.Second, 20*time.Second)

@@ -9,7 +9,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -30,6 +29,7 @@ type object struct {
 	job       *batchv1.Job // if it is one
 	pods      []*object    // of a Job
 	owner     *object      // of a Job's pod
+	request   *request     // of any other
 
 	madeAt, placedAt, deletedAt time.Duration
 	parked, over, claimed       bool
@@ -46,24 +46,13 @@ func (w *world) newObjectLocked(meta *metav1.ObjectMeta, t *task, try int) *obje
 	w.objects[o.uid], w.present[o.name] = o, o
 	w.accounts[t.index].objects = append(w.accounts[t.index].objects, o)
 	w.noteLocked("made", o.String())
+	if _, held := w.heldUntil[attempt{t, try}]; held {
+		w.heldUntil[attempt{t, try}] = w.now()
+	}
 	if r := w.carrying; r != nil {
 		w.checkMadeLocked(r, o)
 	}
 	return o
-}
-
-// admitLocked is the quota. Like a real one it counts parked pods, and not those that have ended.
-func (w *world) admitLocked(pod *corev1.Pod) *apierrors.StatusError {
-	q, used := w.quotas[pod.Namespace], w.livePods[pod.Namespace]
-	if !q.covers(w.now()) || used < q.pods {
-		return nil
-	}
-	if r := w.carrying; r != nil && len(pod.Spec.SchedulingGates) == 0 && pod.Spec.Affinity == nil { // the proxy sends any other again
-		w.noteRefusalLocked(r)
-	}
-	w.hitLocked(quota, pod.Name)
-	return apierrors.NewForbidden(corev1.Resource("pods"), pod.Name,
-		fmt.Errorf("exceeded quota: compute, requested: pods=1, used: pods=%d, limited: pods=%d", used, q.pods))
 }
 
 // podChangedLocked hears of each write to a pod.
@@ -166,7 +155,7 @@ func (w *world) rejectLocked(o *object) {
 	if w.updateLocked(o, func(pod *corev1.Pod) {
 		pod.Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "OutOfcpu", Message: "Pod was rejected: the node lacks cpu"}
 	}) {
-		w.noteFailureLocked(o)
+		w.noteVerdictLocked(o, true)
 		w.hitLocked(badNode, o.name)
 		w.finishLocked(o, "was rejected by its node")
 	}
@@ -174,7 +163,7 @@ func (w *world) rejectLocked(o *object) {
 
 func (w *world) stickLocked(o *object) {
 	if w.setStateLocked(o, corev1.PodPending, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}) {
-		w.noteFailureLocked(o)
+		w.noteVerdictLocked(o, true)
 		if w.hitLocked(badImage, o.name); o.task.deletesStuck {
 			w.finishLocked(o, "could not pull its image")
 		}
@@ -187,7 +176,7 @@ func (w *world) runLocked(o *object, runs time.Duration, crashes bool) {
 		return
 	}
 	w.noteLocked("runs", o.name)
-	o.failed = false
+	w.noteVerdictLocked(o, false)
 	w.after(runs, func() {
 		exit := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{StartedAt: began, FinishedAt: metav1.Now()}}
 		if !crashes {
@@ -199,7 +188,7 @@ func (w *world) runLocked(o *object, runs time.Duration, crashes bool) {
 		}
 		if exit.Terminated.ExitCode = 1; w.setStateLocked(o, corev1.PodFailed, exit) {
 			if !o.task.runsTasks {
-				w.noteFailureLocked(o)
+				w.noteVerdictLocked(o, true)
 			}
 			w.hitLocked(crash, o.name)
 			w.finishLocked(o, "crashed")

@@ -69,16 +69,19 @@ func (w *world) startProxy() {
 }
 
 // killProxy is kill -9: from this instant nothing that the process does reaches the network, or the
-// files of the next. Its goroutines are then wound up out of sight.
-func (w *world) killProxy() {
+// files of the next. Its goroutines are then wound up out of sight. undo, if set, is given those files.
+func (w *world) killProxy(undo func(dir string)) {
 	synctest.Wait()
 	l := w.proxy
 	w.locked(func() {
-		w.noteKillLocked()
+		w.noteEndOfLifeLocked(w.now() - savedWithin)
 		w.proxy, w.lives = nil, w.lives+1
 	})
 	from, to := w.stateDir(w.lives-1), w.stateDir(w.lives)
 	must(os.CopyFS(to, os.DirFS(from)))
+	if undo != nil {
+		undo(to)
+	}
 	if w.trace != nil {
 		saved, _ := os.ReadFile(filepath.Join(to, stateFile))
 		fmt.Fprintf(w.trace, "%11.6f state file: %s\n", w.now().Seconds(), bytes.TrimSpace(saved))
@@ -94,7 +97,10 @@ func (w *world) killProxy() {
 func (w *world) stopProxy() {
 	l := w.proxy
 	must(l.server.Close())
-	w.locked(func() { w.proxy = nil })
+	w.locked(func() {
+		w.noteEndOfLifeLocked(w.now())
+		w.proxy = nil
+	})
 	l.cut()
 }
 
@@ -122,12 +128,14 @@ func (w *world) keepRestarting() {
 		if w.now() > w.storm {
 			return
 		}
-		if way == 0 {
+		switch {
+		case way == 0:
 			w.hit(stop, "")
 			w.stopProxy()
-		} else {
+		case way%4 == 2 && w.killInSave(way == 2):
+		default:
 			w.hit(kill, "")
-			w.killProxy()
+			w.killProxy(nil)
 		}
 		time.Sleep(w.between(time.Millisecond, longestDowntime))
 		w.startProxy()

@@ -7,17 +7,22 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 )
 
 const (
 	// mostLag bounds the delays among events that were ready together.
 	mostLag = 3 * time.Second
+	// longestStall is for an event that alone is late.
+	longestStall = 10 * time.Second
 	// tooOld is a version that no history reaches.
 	tooOld = "-1000000"
 )
 
-// delays are the longest by which an event is late. Each is as likely. A replay that is
-// silent for all of its second passes for an empty one.
+// delays are the longest by which an event is late. Each is as likely.
 var delays = []time.Duration{5 * time.Millisecond, 5 * time.Millisecond, 20 * time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond, 950 * time.Millisecond}
 
 // A stream is one watch of the proxy's. The cluster writes each event in one piece.
@@ -60,14 +65,17 @@ func (s *stream) Write(event []byte) (int, error) {
 		return 0, err
 	}
 	w.mu.Lock()
-	f, late := w.pickLocked(repeatedEvent, cutWatch, silentWatch), w.pickLocked(lateEvent)
+	f, late := w.pickLocked(repeatedEvent, cutWatch, silentWatch), w.pickLocked(stalledEvent, lateEvent)
 	delay := between(w.random, time.Millisecond, delays[w.random.IntN(len(delays))])
+	if late == stalledEvent {
+		delay = between(w.random, time.Second, longestStall)
+	}
 	if bytes.Contains(event, []byte("too old resource version")) {
 		f, late = none, none
 		s.account.openGap(s.from)
 	}
 	w.mu.Unlock()
-	if late != none && s.lag+delay <= mostLag {
+	if late == stalledEvent || late != none && s.lag+delay <= mostLag {
 		w.hit(late, s.account.name)
 		s.flush()
 		s.lag += delay
@@ -86,9 +94,27 @@ func (s *stream) Write(event []byte) (int, error) {
 	case silentWatch:
 		s.flush()
 		<-s.ctx.Done()
+		return 0, s.ctx.Err()
 	default:
 	}
+	s.noteTold(event)
 	return s.ResponseWriter.Write(event)
+}
+
+func (s *stream) noteTold(frame []byte) {
+	const lengthBytes, magicBytes = 4, 4
+	var (
+		event    metav1.WatchEvent
+		envelope runtime.Unknown
+		pod      metav1.PartialObjectMetadata
+	)
+	if must(event.Unmarshal(frame[lengthBytes:])); event.Type == string(watch.Error) {
+		return
+	}
+	must(envelope.Unmarshal(event.Object.Raw[magicBytes:]))
+	must(pod.Unmarshal(envelope.Raw))
+	version, _ := strconv.Atoi(pod.ResourceVersion)
+	s.world.locked(func() { s.world.noteToldLocked(s.world.objects[string(pod.UID)], version) })
 }
 
 // Flush is called when the cluster has no more events for now.

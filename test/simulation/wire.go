@@ -61,7 +61,7 @@ func (w *world) serveAPI(l *life, rw http.ResponseWriter, r *http.Request) {
 		late := r.Clone(context.WithoutCancel(r.Context()))
 		w.after(between(w.random, 0, []time.Duration{time.Second, latestWrite}[w.random.IntN(2)]), func() {
 			w.carryOutLocked(late, body)
-			w.noteUnheardLocked(create)
+			w.noteUnansweredLocked(create)
 		})
 	}
 	w.mu.Unlock()
@@ -84,6 +84,10 @@ func (w *world) serveAPI(l *life, rw http.ResponseWriter, r *http.Request) {
 func (w *world) answer(l *life, rw http.ResponseWriter, r *http.Request, body []byte, loses bool, delay time.Duration) {
 	w.mu.Lock()
 	create, stored := w.requestOfLocked(r), w.carryOutLocked(r, body)
+	version := w.version
+	if r.Method == http.MethodGet {
+		w.noteLookUpLocked(path.Base(r.URL.Path), delay)
+	}
 	w.mu.Unlock()
 	if create != nil || r.Method == http.MethodPatch {
 		select {
@@ -95,10 +99,12 @@ func (w *world) answer(l *life, rw http.ResponseWriter, r *http.Request, body []
 	w.locked(func() {
 		switch {
 		case w.proxy != l:
-			w.doubtRefusalLocked(create)
+			w.noteUnansweredLocked(create)
 		case loses:
-			w.noteUnheardLocked(create)
+			w.noteUnansweredLocked(create)
 			w.hitLocked(lostAnswer, r.Method+" "+r.URL.RequestURI())
+		default:
+			w.noteListLocked(r.URL.Query().Get("labelSelector"), version)
 		}
 	})
 	if loses {

@@ -31,6 +31,9 @@ var bugs = []bug{
 	{kubernetes, "the budget exact", "a restart passes over the journal", edit{
 		"internal/admission/journal.go", "note.Number > s.Notes {", "note.Number < 0 {",
 	}},
+	{kubernetes, "the budget exact", "a restart forgets the notes that a save has set aside", edit{
+		"internal/state/journal.go", "[]string{j.covered, j.path}", "[]string{j.path}",
+	}},
 	{kubernetes, "the budget exact", "a stuck pod that runs after all stays charged", edit{
 		"breaker/trial.go", "		b.spent--\n", "",
 	}},
