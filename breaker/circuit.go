@@ -132,7 +132,7 @@ func (c *circuit) expire() {
 // thrives says that most recent starts have succeeded.
 func (c *circuit) thrives() bool {
 	w := &c.window
-	return w.entries.Len() > 0 && (w.failures == 0 || w.failureRatio() < c.breaker.config.FailureRatio)
+	return len(w.entries) > 0 && (w.failures == 0 || w.failureRatio() < c.breaker.config.FailureRatio)
 }
 
 func (c *circuit) healthy() bool { return c.proven || c.thrives() }

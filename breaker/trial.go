@@ -1,7 +1,6 @@
 package breaker
 
 import (
-	"container/list"
 	"time"
 )
 
@@ -22,7 +21,7 @@ const ignored = -1
 
 type filing struct {
 	circuit *circuit
-	entry   *list.Element
+	serial  int
 }
 
 // A Trial is one admitted start. Its methods may be called in any order and any
@@ -357,7 +356,7 @@ func (t *Trial) fileLocked(f failure) {
 		if t.number < c.oldestTrial {
 			return
 		}
-		steady := c.window.entries.Len() > c.window.failures
+		steady := len(c.window.entries) > c.window.failures
 		t.filed = append(t.filed, filing{c, c.window.add(entry{at: time.Now(), trial: t.number, source: source, failed: t.failed, atCreate: t.atCreate, ran: f.ran})})
 		if c.proven = !t.failed; t.failed {
 			c.lastFailure, steady = f, c.thrives()
@@ -372,7 +371,7 @@ func (t *Trial) fileLocked(f failure) {
 
 func (t *Trial) withdrawLocked() {
 	for _, f := range t.filed {
-		f.circuit.window.remove(f.entry)
+		f.circuit.window.remove(f.serial)
 	}
 	t.filed = nil
 }

@@ -1,7 +1,8 @@
 package breaker
 
 import (
-	"container/list"
+	"cmp"
+	"slices"
 	"time"
 )
 
@@ -17,6 +18,7 @@ type failure struct {
 // An entry is one start's verdict, at the time when it was reached.
 type entry struct {
 	at       time.Time
+	serial   int // its own, in its window
 	trial    int
 	source   string // the member that passed it on, or the circuit itself
 	failed   bool
@@ -27,71 +29,85 @@ type entry struct {
 // window holds recent verdicts, oldest first. gobreaker's own counts cannot serve: they file
 // a result under the time of its admission, which may be minutes earlier, and take none back.
 type window struct {
-	entries  list.List // of entry
+	entries  []entry // not a list, whose nodes would keep pages of garbage from being returned
 	failures int
+	serial   int
 }
 
-func (w *window) add(e entry) *list.Element {
-	if w.entries.Len() >= MaxVerdicts {
-		w.remove(w.entries.Front())
+// add returns the entry's serial.
+func (w *window) add(e entry) int {
+	if len(w.entries) >= MaxVerdicts {
+		w.removeAt(0)
 	}
 	if e.failed {
 		w.failures++
 	}
-	return w.entries.PushBack(e)
+	w.serial++
+	e.serial = w.serial
+	w.entries = append(w.entries, e)
+	return e.serial
 }
 
 // expire drops the verdicts that are span old or more.
 func (w *window) expire(span time.Duration) {
-	for e := w.entries.Front(); e != nil && time.Since(e.Value.(entry).at) >= span; e = w.entries.Front() {
-		w.remove(e)
+	for len(w.entries) > 0 && time.Since(w.entries[0].at) >= span {
+		w.removeAt(0)
 	}
 }
 
 // remove withdraws a verdict, unless it has left the window already.
-func (w *window) remove(e *list.Element) {
-	before := w.entries.Len()
-	if removed := w.entries.Remove(e).(entry); w.entries.Len() < before && removed.failed {
+func (w *window) remove(serial int) {
+	if i, ok := slices.BinarySearchFunc(w.entries, serial, func(e entry, serial int) int { return cmp.Compare(e.serial, serial) }); ok {
+		w.removeAt(i)
+	}
+}
+
+// removeAt moves the shorter side.
+func (w *window) removeAt(i int) {
+	if w.entries[i].failed {
 		w.failures--
+	}
+	switch {
+	case len(w.entries) == 1:
+		w.entries = nil
+	case i < len(w.entries)/2:
+		copy(w.entries[1:], w.entries[:i])
+		w.entries = w.entries[1:]
+	default:
+		w.entries = slices.Delete(w.entries, i, i+1)
 	}
 }
 
 // dropBefore drops the verdicts of earlier trials.
 func (w *window) dropBefore(trial int) {
-	for e := w.entries.Front(); e != nil; {
-		next := e.Next()
-		if e.Value.(entry).trial < trial {
-			w.remove(e)
+	w.entries = slices.DeleteFunc(w.entries, func(e entry) bool {
+		if e.trial < trial && e.failed {
+			w.failures--
 		}
-		e = next
-	}
+		return e.trial < trial
+	})
 }
 
 func (w *window) failureRatio() float64 {
-	return float64(w.failures) / float64(max(w.entries.Len(), 1))
+	return float64(w.failures) / float64(max(len(w.entries), 1))
 }
 
 func (w *window) longestRun() (longest time.Duration) {
-	for e := w.entries.Front(); e != nil; e = e.Next() {
-		longest = max(longest, e.Value.(entry).ran)
+	for _, e := range w.entries {
+		longest = max(longest, e.ran)
 	}
 	return longest
 }
 
 func (w *window) onlyAtCreate() bool {
-	for e := w.entries.Front(); e != nil; e = e.Next() {
-		if verdict := e.Value.(entry); verdict.failed && !verdict.atCreate {
-			return false
-		}
-	}
-	return w.failures > 0
+	return w.failures > 0 && !slices.ContainsFunc(w.entries, func(e entry) bool { return e.failed && !e.atCreate })
 }
 
 func (w *window) failedSources() map[string]bool {
 	sources := map[string]bool{}
-	for e := w.entries.Front(); e != nil; e = e.Next() {
-		if verdict := e.Value.(entry); verdict.failed {
-			sources[verdict.source] = true
+	for _, e := range w.entries {
+		if e.failed {
+			sources[e.source] = true
 		}
 	}
 	return sources
