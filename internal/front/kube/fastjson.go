@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"net/http"
 	"sync"
@@ -12,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rmproxy/rmproxy/internal/front"
 	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
 	"github.com/rmproxy/rmproxy/proxy"
 )
@@ -37,12 +38,7 @@ func readSent(header http.Header, body []byte) *corev1.Pod {
 	}
 	pod, err := decode(header, body, &corev1.Pod{})
 	if err != nil {
-		var m labelled
-		if !readMetadata(header, body, &m) {
-			return &corev1.Pod{}
-		}
-		pod = m.pod()
-		pod.Labels = m.Labels
+		return readLabelled(body)
 	}
 	return pod
 }
@@ -64,61 +60,89 @@ func readJob(header http.Header, body []byte) (*batchv1.Job, error) {
 	return decode(header, body, &batchv1.Job{})
 }
 
+// readLabelled returns what names a pod's workload, from a body that is of no other use.
+func readLabelled(body []byte) *corev1.Pod {
+	var m struct {
+		Name   string                  `json:"name"`
+		Prefix string                  `json:"generateName"`
+		Owners []metav1.OwnerReference `json:"ownerReferences"`
+		Labels map[string]string       `json:"labels"`
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(body))
+	if seekMember(decoder, "metadata") != nil || json.UnmarshalDecode(decoder, &m) != nil {
+		return &corev1.Pod{}
+	}
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: m.Name, GenerateName: m.Prefix, OwnerReferences: m.Owners, Labels: m.Labels}}
+}
+
 // readStored returns at least the identity of the pod that a create has stored. Its state is
 // left for the watch to tell.
 func readStored(answer *proxy.Answer) (*corev1.Pod, error) {
-	var m identity
-	if readMetadata(answer.Header, answer.Body, &m) {
-		return m.pod(), nil
+	if pod := new(corev1.Pod); isJSON(answer.Header) && readIdentity(answer.Body, &pod.ObjectMeta) == nil {
+		return pod, nil
 	}
 	return decodeAnswer(answer, &corev1.Pod{})
 }
 
-// decoders are reused, as each has a cache of strings that is larger than most pods.
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
-// An identity is the metadata by which a pod is followed.
-type identity struct {
-	Namespace string                  `json:"namespace"`
-	Name      string                  `json:"name"`
-	Prefix    string                  `json:"generateName"`
-	UID       types.UID               `json:"uid"`
-	Owners    []metav1.OwnerReference `json:"ownerReferences"`
-}
+// ownersOf returns a list that siblings share. The server has written the text, so it is valid.
+var ownersOf = front.Repeated(func(text string) (owners []metav1.OwnerReference) {
+	_ = json.Unmarshal([]byte(text), &owners)
+	return owners
+})
 
-type labelled struct {
-	identity
-	Labels map[string]string `json:"labels"`
-}
-
-func (m identity) pod() *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
-		Namespace: m.Namespace, Name: m.Name, GenerateName: m.Prefix, UID: m.UID, OwnerReferences: m.Owners,
-	}}
-}
-
-// readMetadata reads no further, and reports whether it could.
-func readMetadata[M identity | labelled](header http.Header, body []byte, into *M) bool {
+// readIdentity reads the metadata by which a pod is followed, and no more.
+func readIdentity(answer []byte, into *metav1.ObjectMeta) error {
 	decoder := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(decoder)
-	decoder.Reset(bytes.NewBuffer(body)) // which it reads in place
-	return isJSON(header) && seekMember(decoder, "metadata") == nil && json.UnmarshalDecode(decoder, into) == nil
+	decoder.Reset(bytes.NewBuffer(answer), jsontext.AllowDuplicateNames(true)) // which it reads in place
+	if err := cmp.Or(seekMember(decoder, "metadata"), enterObject(decoder)); err != nil {
+		return err
+	}
+	texts := map[string]*string{`"namespace"`: &into.Namespace, `"name"`: &into.Name, `"generateName"`: &into.GenerateName, `"uid"`: (*string)(&into.UID)}
+	for decoder.PeekKind() != '}' {
+		name, err := decoder.ReadValue()
+		switch text := texts[string(name)]; {
+		case err != nil:
+		case string(name) == `"managedFields"` && into.UID != "": // they come last, and are most of the answer
+			return nil
+		case text != nil:
+			var token jsontext.Token
+			token, err = decoder.ReadToken()
+			*text = token.String()
+		case string(name) == `"ownerReferences"`:
+			var owners jsontext.Value
+			owners, err = decoder.ReadValue()
+			into.OwnerReferences = ownersOf(string(owners))
+		default:
+			_, err = decoder.ReadValue()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func enterObject(decoder *jsontext.Decoder) error {
+	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
+		return errors.New("not an object")
+	}
+	return nil
 }
 
 // seekMember reads an object as far as the value of the named member.
 func seekMember(decoder *jsontext.Decoder, name string) error {
-	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
-		return errors.New("not an object")
-	}
-	for {
-		token, err := decoder.ReadToken()
-		if err != nil || token.String() == name {
-			return err
+	err := enterObject(decoder)
+	for err == nil {
+		var token jsontext.Token
+		if token, err = decoder.ReadToken(); err != nil || token.String() == name {
+			break
 		}
-		if err := decoder.SkipValue(); err != nil {
-			return err
-		}
+		err = decoder.SkipValue()
 	}
+	return err
 }
 
 // isJSON knows the spellings that clients use. Others are left to decode.

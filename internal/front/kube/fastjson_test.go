@@ -95,6 +95,19 @@ func TestReadStored(t *testing.T) {
 	}
 }
 
+func TestReadStoredGetsTheWholeIdentityInAnyOrder(t *testing.T) {
+	want := metav1.ObjectMeta{Namespace: "n", Name: "a-1", GenerateName: "a-", UID: "u", OwnerReferences: []metav1.OwnerReference{{Name: "o"}}}
+	for _, metadata := range []string{
+		`"name":"a-1","generateName":"a-","namespace":"n","uid":"u","labels":{"name":"b"},"ownerReferences":[{"name":"o"}],"managedFields":[{}]`,
+		`"generateName": "a-", "managedFields": [{"uid": "v"}], "name": "\u0061-1", "namespace": "n", "ownerReferences": [{"name": "o"}], "uid": "u"`,
+	} {
+		got, err := readStored(&proxy.Answer{Body: []byte(`{"metadata":{` + metadata + `}}`)})
+		if err != nil || !cmp.Equal(got.ObjectMeta, want) {
+			t.Errorf("%s: got %+v, %v", metadata, got, err)
+		}
+	}
+}
+
 // Its metadata has a name, but nothing else shows that a stored pod was made from it.
 func TestUnreadableBodyIsNeverGivenANamesake(t *testing.T) {
 	inBubble(t, setup{}, func(f *fixture) {
@@ -123,7 +136,7 @@ func TestPodThatCannotBeReadCountsAgainstItsWorkload(t *testing.T) {
 func BenchmarkReadPod(b *testing.B) {
 	body := samplePod(b, "spark")
 	pod := readSent(nil, samplePod(b, "flink")) // which has the longer command
-	known := newSiblings()
+	var known siblings
 	for name, read := range map[string]func(){
 		"server's decoder": func() { _, _ = decode(nil, body, &corev1.Pod{}) },
 		"template":         func() { templateOf(pod) },

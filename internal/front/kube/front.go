@@ -85,7 +85,6 @@ func New(options Options) (*Front, error) {
 		orphans:        cache.NewLRUExpireCache(maxUnanswered),
 		repeats:        rate.NewLimiter(repeatsPerSecond, repeatBurst),
 		slots:          newSlots(options.Exposed),
-		siblings:       newSiblings(),
 		log:            options.Log,
 		ctx:            ctx,
 		cancel:         cancel,

@@ -1,83 +1,112 @@
 package kube
 
 import (
+	"bytes"
 	"encoding/binary"
 	"maps"
 	"math/bits"
 	"net/http"
-	"time"
+	"slices"
+	"sync/atomic"
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/cache"
 
-	"github.com/rmproxy/rmproxy/internal/front"
 	"github.com/rmproxy/rmproxy/internal/front/kube/manager"
 )
 
-const (
-	maxFamilies, maxSiblingBytes = 32, 16 << 10
-	familyMemory                 = 10 * time.Minute
-)
+const maxFamilies, maxSiblingBytes = 32, 16 << 10
 
 // siblings spares the workers of a job their decoding, which would be a fifth of a create's cost.
 // Their bodies are alike byte for byte, but for a few strings.
 type siblings struct {
-	eldest *cache.LRUExpireCache // of eldest, by the family's key
+	families atomic.Pointer[[]*family] // newest first; one that is lost in a race is founded again
 }
 
-type eldest struct {
-	pod      *corev1.Pod
+// A family is the bodies that are equally valid, and have the same template.
+type family struct {
+	eldest   *corev1.Pod
 	template string
+	gaps     []gap
+	end      []byte   // what follows the last gap
+	words    []string // of the command lines, without their ids
 }
 
-func newSiblings() siblings { return siblings{cache.NewLRUExpireCache(maxFamilies)} }
+// A gap is a string that each sibling may have of its own.
+type gap struct {
+	before []byte // all since the last gap
+	text   []byte // the eldest's
+	role   role
+	label  string
+}
 
 // read is readSent and templateOf. The pod must not be changed, and its spec may be a sibling's.
-func (s siblings) read(header http.Header, body []byte) (_ *corev1.Pod, template string) {
-	var own sibling
-	if isJSON(header) && len(body) <= maxSiblingBytes && own.scan(body) {
-		if known, ok := s.eldest.Get(own.family); ok {
-			return own.like(known.(eldest).pod), known.(eldest).template
-		}
-		if pod, ok := readStrictly(body); ok {
-			template = templateOf(pod)
-			s.eldest.Add(own.family, eldest{pod, template}, familyMemory)
-			return pod, template
+func (s *siblings) read(header http.Header, body []byte) (_ *corev1.Pod, template string) {
+	if !isJSON(header) || len(body) > maxSiblingBytes {
+		pod := readSent(header, body)
+		return pod, templateOf(pod)
+	}
+	var known []*family
+	if families := s.families.Load(); families != nil {
+		known = *families
+	}
+	for _, f := range known {
+		if pod := f.match(body); pod != nil {
+			return pod, f.template
 		}
 	}
-	pod := readSent(header, body)
-	return pod, templateOf(pod)
+	pod, strict := readStrictly(body)
+	if !strict {
+		pod = readSent(header, body)
+	}
+	f := &family{eldest: pod, template: templateOf(pod)}
+	if strict && f.findGaps(body) {
+		s.families.Store(new(append([]*family{f}, known[:min(len(known), maxFamilies-1)]...)))
+	}
+	return pod, f.template
 }
 
-// A sibling is what one body has of its own.
-type sibling struct {
-	// family is the same for bodies that are equally valid, and have the same template.
-	family string
-	name   string
-	labels [][2][]byte
-}
-
-func (s *sibling) like(eldest *corev1.Pod) *corev1.Pod {
-	pod := *eldest
-	pod.Name, pod.Labels = s.name, maps.Clone(eldest.Labels)
-	for _, label := range s.labels {
-		if key, value := label[0], label[1]; pod.Labels[string(key)] != string(value) {
-			pod.Labels[string(key)] = string(value)
+// match returns nil unless the body is the eldest's with other plain strings in its gaps.
+func (f *family) match(body []byte) *corev1.Pod {
+	name, labels, words := f.eldest.Name, make([][2]string, 0, 8), make([]string, 0, 16)
+	for i := range f.gaps {
+		g := &f.gaps[i]
+		if !bytes.HasPrefix(body, g.before) {
+			return nil
 		}
+		text, ok := plainString(body[len(g.before):])
+		if !ok || manager.IsTelling(text) {
+			return nil
+		}
+		switch body = body[len(g.before)+len(text):]; {
+		case g.role == ownWord:
+			words = append(words, string(text))
+		case g.role == ownName:
+			name = string(text)
+		case g.role == ownLabel && !bytes.Equal(text, g.text):
+			labels = append(labels, [2]string{g.label, string(text)})
+		}
+	}
+	if !bytes.Equal(body, f.end) || !slices.Equal(withoutIDs(words, name), f.words) {
+		return nil
+	}
+	pod := *f.eldest
+	if pod.Name = name; len(labels) > 0 {
+		pod.Labels = maps.Clone(pod.Labels)
+	}
+	for _, label := range labels {
+		pod.Labels[label[0]] = label[1]
 	}
 	return &pod
 }
 
-// scan takes a body's own strings out, and hashes the rest. It need not check the syntax, as only a
-// body that has been decoded founds a family. It gives up at any string that is not plain ASCII.
-func (s *sibling) scan(body []byte) bool {
+// findGaps reads the eldest's body, which is valid. It gives up at any string that is not plain ASCII.
+func (f *family) findGaps(body []byte) bool {
 	var (
-		path          memberPath
-		words         []string
-		shared, taken = make([]byte, 0, 4<<10), 0
+		path  memberPath
+		words []string
+		taken int
 	)
-	s.labels = make([][2][]byte, 0, 8)
 	for i := 0; i < len(body); i++ {
 		switch body[i] {
 		case '{':
@@ -94,21 +123,20 @@ func (s *sibling) scan(body []byte) bool {
 				path.name(text)
 				continue
 			}
-			switch path.role() {
+			g := gap{before: body[taken:from], text: text, role: path.role()}
+			switch g.role {
 			case sharedString:
 				continue
-			case ownName:
-				s.name = string(text)
 			case ownLabel:
-				s.labels = append(s.labels, [2][]byte{path.names[2], text})
+				g.label = string(path.names[2])
 			case ownWord:
 				words = append(words, string(text))
-			case ownUnread:
+			case ownName, ownUnread:
 			}
-			shared, taken = append(shared, body[taken:from]...), i
+			f.gaps, taken = append(f.gaps, g), i
 		}
 	}
-	s.family = front.Fingerprint(nil, append(shared, body[taken:]...), withoutIDs(words, s.name)...)
+	f.end, f.words = body[taken:], withoutIDs(words, f.eldest.Name)
 	return true
 }
 

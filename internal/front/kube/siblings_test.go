@@ -13,7 +13,7 @@ import (
 )
 
 func TestRealSiblingsAreDecodedOnce(t *testing.T) {
-	s := newSiblings()
+	var s siblings
 	for _, manager := range []string{"flink", "spark"} {
 		first, _ := s.read(nil, samplePod(t, manager))
 		second, _ := s.read(nil, readTestdata(t, manager+"-create-pod-sibling.json"))
@@ -26,7 +26,7 @@ func TestRealSiblingsAreDecodedOnce(t *testing.T) {
 // wantReadAsIfAlone fails if what is read of a body depends on the one before it.
 func wantReadAsIfAlone(t *testing.T, first, second []byte) {
 	t.Helper()
-	s := newSiblings()
+	var s siblings
 	s.read(nil, first)
 	got, template := s.read(nil, second)
 	want := readSent(nil, second)
