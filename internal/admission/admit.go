@@ -16,11 +16,7 @@ var errRecalled = errors.New("waiting is of no use")
 // Admit waits in line for one start, which may be parked. The error is a *Refusal or the context's.
 func (w *Workload) Admit(ctx context.Context, r Request) (*Start, error) {
 	began, d := time.Now(), w.demandFor(r)
-	d.findWay(ctx, r)
-	start, err := d.wait(ctx, r)
-	for d.waitsAgain(ctx, r, err) {
-		start, err = d.wait(ctx, r)
-	}
+	start, err := d.obtain(ctx, r)
 	switch {
 	case start != nil && start.Parked():
 		w.rule(ctx, began, Ruling{Decision: Parked, Rule: d.refusal(nil).Rule, Count: 1})
@@ -70,6 +66,32 @@ func (d *Demand) adopt(ctx context.Context) *Start {
 		starts[0].Report(Event{Phase: Accepted})
 	}
 	w.rule(ctx, time.Now(), ruling)
+	return starts[0]
+}
+
+func (d *Demand) obtain(ctx context.Context, r Request) (*Start, error) {
+	if start := d.takeAtOnce(ctx); start != nil {
+		return start, nil
+	}
+	d.findWay(ctx, r)
+	start, err := d.wait(ctx, r)
+	for d.waitsAgain(ctx, r, err) {
+		start, err = d.wait(ctx, r)
+	}
+	return start, err
+}
+
+// takeAtOnce spares the usual create, which nothing holds, the cost of standing in line.
+func (d *Demand) takeAtOnce(ctx context.Context) *Start {
+	w := d.workload
+	w.mu.Lock()
+	alone := len(w.demands) == 0 && w.occupied[parkedSlot] == 0 && w.core.fleet() == nil && !w.core.Observing()
+	d.wanted = 1
+	w.mu.Unlock()
+	var starts []*Start
+	if !alone || ctx.Err() != nil || w.limiter.Take(1, d.gate(&starts, false)) == 0 {
+		return nil
+	}
 	return starts[0]
 }
 
