@@ -5,7 +5,6 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -13,7 +12,7 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/ianaindex"
+	"golang.org/x/net/html/charset"
 )
 
 const (
@@ -70,13 +69,7 @@ func (s site) load(path string, depth int) error {
 	}
 	defer file.Close()
 	decoder := xml.NewDecoder(file)
-	decoder.CharsetReader = func(name string, r io.Reader) (io.Reader, error) {
-		encoding, err := ianaindex.IANA.Encoding(name)
-		if err != nil || encoding == nil {
-			return r, nil //nolint:nilerr // the keys that matter are ASCII
-		}
-		return encoding.NewDecoder().Reader(r), nil
-	}
+	decoder.CharsetReader = charset.NewReaderLabel
 	var root element
 	if err := decoder.Decode(&root); err != nil {
 		return fmt.Errorf("%s is not Hadoop's XML: %w", path, err)
