@@ -171,34 +171,48 @@ func TestMesosDuplicateAccept(t *testing.T) {
 	}
 }
 
+// drun does not survive a call that a kill cuts, so each kill waits until it has none to make.
 func TestMesosRestartLosesNoTask(t *testing.T) {
-	t.Parallel()
 	c, address := mesos.Start(t, 4, 4), loopback.Address()
 	proxy := rmproxy.Supervise(t, rmproxy.Binary(t), mesosTable(address, c.Address))
 	proxy.Configure(t, "")
 	proxy.Restart(t)
 	c.Break(everyAgent)
 	drun := mesos.Drun(t, address, mesosTasks)
-	restart := func(end func()) {
-		end()
+	restart := func() {
 		proxy.Restart(t)
 		await.For(t, "drun to come back", time.Minute, func() bool { return proxy.Logged("framework subscribed") > 0 })
 	}
-	awaitLaunch(t, c)
-	await.For(t, "the breaker to open", time.Minute, func() bool { return proxy.Workload(t).State == "open" && c.Wasted() == c.Launched() })
-	time.Sleep(time.Second)
-	launched := c.Launched()
-	restart(proxy.Crash)
-	if time.Sleep(2 * time.Second); proxy.Workload(t).State != "open" || c.Launched() != launched {
-		t.Errorf("%d launches after a kill in a cool-down: %+v", c.Launched()-launched, proxy.Workload(t))
+	killWhen := func(what string, quiet func() bool) {
+		await.For(t, what, time.Minute, func() bool {
+			if !quiet() || !c.Answered(t) {
+				return false
+			}
+			time.Sleep(mesos.StartTime) // for the answer to its last call
+			return c.Answered(t) && quiet()
+		})
+		proxy.Crash()
 	}
+	awaitLaunch(t, c)
+	var before rmproxy.Workload
+	killWhen("a cool-down", func() bool {
+		before = proxy.Workload(t)
+		return before.State == "open" && before.Failed == before.Admitted && time.Until(before.NextProbe) > 5*time.Second
+	})
+	restart()
 	c.Mend()
+	await.For(t, "a probe", time.Minute, func() bool { return c.Launched() > before.Admitted })
+	if early := time.Until(before.NextProbe); early > time.Second {
+		t.Errorf("the kill has cut the cool-down short by %v: %+v", early, proxy.Workload(t))
+	}
 	awaitAllTasks(t, c)
 	await.For(t, "the news", time.Minute, func() bool { return proxy.Workload(t).Started == mesosTasks })
-	time.Sleep(time.Second) // drun does not survive a call that a kill cuts
-	launched = c.Launched()
-	restart(proxy.Crash)
-	restart(func() { proxy.Stop(t) })
+	launched := c.Launched()
+	proxy.Stop(t)
+	suppressed := c.Metric(t, "master/messages_suppress_offers")
+	restart()
+	killWhen("drun to want no offers", func() bool { return c.Metric(t, "master/messages_suppress_offers") > suppressed })
+	restart()
 	if w := proxy.Workload(t); c.Running() != mesosTasks || c.Launched() != launched || w.Started != mesosTasks || w.Failed != c.Wasted() {
 		t.Errorf("%d tasks run after %d more launches, %d have failed, and the proxy says %+v", c.Running(), c.Launched()-launched, c.Wasted(), w)
 	}

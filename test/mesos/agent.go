@@ -101,6 +101,7 @@ func (a *agent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "StatusUpdateAcknowledgementMessage":
 		if acknowledged := a.acks[m.Text(4)]; acknowledged != nil {
 			close(acknowledged)
+			a.cluster.updates--
 			delete(a.acks, m.Text(4))
 		}
 	case "KillTaskMessage":
@@ -155,6 +156,7 @@ func (a *agent) update(l *Launch, status v1.TaskStatus) {
 	a.cluster.mu.Lock()
 	status.AgentID = &v1.AgentID{Value: a.id}
 	a.acks[string(status.UUID)] = acknowledged
+	a.cluster.updates++
 	stream := a.streams[l]
 	a.cluster.mu.Unlock()
 

@@ -3,6 +3,7 @@ package mesos
 
 import (
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
@@ -33,6 +34,7 @@ type Cluster struct {
 	mu       sync.Mutex
 	broken   func(agent string) bool
 	launches []*Launch
+	updates  int // that await their acknowledgement
 }
 
 // A Launch is a task that has reached an agent.
@@ -113,4 +115,26 @@ func (c *Cluster) Finish() {
 	for _, l := range launches {
 		l.agent.finish(l)
 	}
+}
+
+// Metric returns one of the master's, such as master/outstanding_offers.
+func (c *Cluster) Metric(tb testing.TB, name string) float64 {
+	tb.Helper()
+	_, body := loopback.Get(tb, "http://"+c.Address+"/metrics/snapshot")
+	var metrics map[string]float64
+	err := json.Unmarshal(body, &metrics)
+	value, ok := metrics[name]
+	if !ok {
+		tb.Fatalf("the master has no metric %s: %v", name, err)
+	}
+	return value
+}
+
+// Answered says that frameworks have dealt with all offers and updates so far.
+func (c *Cluster) Answered(tb testing.TB) bool {
+	tb.Helper()
+	offers := c.Metric(tb, "master/outstanding_offers")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return offers == 0 && c.updates == 0
 }
