@@ -81,6 +81,8 @@ type answer struct {
 	status int // 0 if there was none
 	header http.Header
 	uid    string
+	// namesQuota says that the server has refused it for a quota, or the proxy in its place.
+	namesQuota bool
 }
 
 func (w *world) manage(t *task) {
@@ -144,7 +146,10 @@ func (w *world) order(t *task, try int) (*object, string) {
 			return o, ""
 		}
 		if a.isRefusal() {
-			if refusals++; refusals > t.refusals {
+			if t.refusals == 0 || !a.namesQuota { // one who asks again sits a quota out, whoever tells of it
+				refusals++
+			}
+			if refusals > t.refusals {
 				return nil, "was refused as " + a.header.Get(proxy.DecisionHeader)
 			}
 			seconds, _ := strconv.Atoi(a.header.Get("Retry-After"))
@@ -207,7 +212,7 @@ func (w *world) send(t *task, try int, name string, timeout time.Duration) answe
 	case via != nil:
 		a, body = roundTrip(via.callers, create)
 	}
-	if a.status/100 == 2 {
+	if a.namesQuota = bytes.Contains(body, []byte("exceeded quota")); a.status/100 == 2 {
 		var object struct{ Metadata struct{ UID string } }
 		_ = json.Unmarshal(body, &object) // an answer that names nothing fails the check
 		a.uid = object.Metadata.UID
