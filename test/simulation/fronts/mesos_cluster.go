@@ -55,6 +55,7 @@ type mesosTask struct {
 
 type stream struct {
 	id     string
+	life   *life
 	frames chan []byte
 	cut    context.CancelFunc
 	silent bool
@@ -169,7 +170,7 @@ func (m *mesos) serve(l *life, r *http.Request, call *scheduler.Call, response *
 	case call.Type == scheduler.Call_SUBSCRIBE:
 		m.subscribe(r.Context(), l, response)
 		return http.StatusOK
-	case m.stream == nil:
+	case m.stream == nil || m.stream.life != l: // a process's sockets close with it
 		return http.StatusForbidden
 	case r.Header.Get(streamHeader) != m.stream.id:
 		return http.StatusBadRequest
@@ -201,7 +202,7 @@ func (m *mesos) subscribe(ctx context.Context, l *life, response *http.Response)
 	m.disconnect()
 	m.streams++
 	ctx, cut := context.WithCancel(ctx)
-	s := &stream{id: fmt.Sprint("s", m.streams), frames: make(chan []byte, 1000), cut: cut}
+	s := &stream{id: fmt.Sprint("s", m.streams), life: l, frames: make(chan []byte, 1000), cut: cut}
 	from, to := io.Pipe()
 	m.stream, response.Body, response.ContentLength = s, from, -1
 	response.Header = http.Header{streamHeader: {s.id}, "Content-Type": {protobuf}}

@@ -19,6 +19,7 @@ const (
 	refusedLaunch fault = "NodeManager refuses a launch"
 
 	handedBack excuse = "it was handed back unused, as a surplus one is too"
+	surplus    excuse = "its master had not needed it when it asked, and used it all the same"
 
 	// staleBeats is how many heartbeats may leave an ask that the master has withdrawn.
 	staleBeats = 3

@@ -25,9 +25,9 @@ type appMaster struct {
 	tasks      map[*container]*task
 	// Releases are sent once, and after a registration again, until their containers have ended.
 	unsent, unconfirmed []*container
-	// asked are its counts at askedAt, when it made its latest heartbeat.
-	asked   [kinds]int64
-	askedAt time.Duration
+	// asked are its counts at askedAt, when it made its latest heartbeat, and needed the part that was not met.
+	asked, needed [kinds]int64
+	askedAt       time.Duration
 }
 
 func newAppMaster(y *yarn) *appMaster {
@@ -95,7 +95,7 @@ func (m *appMaster) heartbeat() {
 		if m.undone == 0 && m.met[kind] > 0 { // in place of unregistering
 			m.met[kind], m.changed[kind] = 0, true
 		}
-		if m.asked[kind] = m.count(kind); m.changed[kind] {
+		if m.asked[kind], m.needed[kind] = m.count(kind), int64(len(m.waiting[kind])); m.changed[kind] {
 			request = append(request, nested(asks, nested(1, number(1, m.priorities[kind])), text(2, "*"), size(3, kind), number(4, m.asked[kind]), number(8, 0))...)
 		}
 	}
@@ -127,6 +127,9 @@ func (m *appMaster) hear(reply wire.Message) {
 			m.fail(madeUp, "%s is for the request %d, which the master has never made", c.name, id)
 		}
 		c.heard = true
+		if m.needed[c.kind]--; m.needed[c.kind] < 0 {
+			c.doubt(surplus)
+		}
 		m.doubtIfObserving(c.start)
 		m.use(c)
 	}

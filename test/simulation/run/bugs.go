@@ -53,8 +53,8 @@ var bugs = []bug{
 	{yarn, "nothing stranded", "an ask is never withdrawn", edit{
 		scheduler + "container_request.go", "return n != r.atServer", "return n > 0 && n != r.atServer",
 	}},
-	{yarn, "the budget exact", "a container's end is left to the next save", edit{
-		scheduler + "workers.go", "defer w.start.NoteEnd()", "",
+	{yarn, "the budget exact", "a restart forgets the containers that it was following", edit{
+		scheduler + "snapshot.go", "a.workers.restore(id, saved)", "end(saved.Start)",
 	}},
 	{yarn, "no task lost", "a registration whose answer was lost is refused", edit{
 		scheduler + "attempt.go", " || a.registrationLost)", ")",
@@ -66,11 +66,11 @@ var bugs = []bug{
 	{mesos, "no made-up success", "an ACCEPT that was refused is remembered as taken", edit{
 		"internal/front/mesos/accept.go", "case err != nil || answer.Status != http.StatusAccepted:", "case err != nil:",
 	}},
-	{mesos, "nothing stranded", "a DECLINE that was lost is not repeated", edit{
-		"internal/front/mesos/decline.go", "go s.insist(decline)", "",
+	{mesos, "nothing stranded", "offers are withheld, and not declined", edit{
+		"internal/front/mesos/decline.go", "s.send(decline, declineWait)", "error(nil)",
 	}},
-	{mesos, "the budget exact", "a task's end is left to the next save", edit{
-		"internal/front/mesos/framework.go", "t.start.NoteEnd()", "",
+	{mesos, "the budget exact", "a failure that is first heard in a reconciliation is missed", edit{
+		"internal/front/mesos/outcome.go", ` || status.State == "TASK_FAILED")`, ")",
 	}},
 	{mesos, "no task lost", "a master that gives no answer is reported with 502", edit{
 		"internal/front/mesos/front.go", "status = http.StatusServiceUnavailable", "status = http.StatusBadGateway",
