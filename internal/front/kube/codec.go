@@ -64,7 +64,7 @@ var decodingLarge sync.Mutex
 
 // decodeAnswer is decode for an answer, which is compressed if its caller allowed that.
 func decodeAnswer[T runtime.Object](answer *proxy.Answer, into T) (T, error) {
-	if len(answer.Body) > usualReplyBytes || answer.Header.Get("Content-Encoding") != "" {
+	if len(answer.Body) > front.UsualBodyBytes || answer.Header.Get("Content-Encoding") != "" {
 		decodingLarge.Lock()
 		defer decodingLarge.Unlock()
 	}

@@ -3,7 +3,6 @@ package kube
 import (
 	"bytes"
 	"context"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
+	"github.com/rmproxy/rmproxy/internal/front"
 	"github.com/rmproxy/rmproxy/internal/front/kube/podwatch"
 	"github.com/rmproxy/rmproxy/proxy"
 )
@@ -27,9 +27,8 @@ type upstream struct {
 	// These carry the caller's credentials, and add none but by a credentialSwap.
 	forward, upgrade http.RoundTripper
 	// own has the proxy's credentials, and is used only to follow, inspect and release pods and to write events.
-	own podwatch.Client
-	// largeReply is held from the reading of one until it has been used.
-	largeReply chan struct{}
+	own     podwatch.Client
+	replies front.Replies
 }
 
 func newUpstream(config *rest.Config) (*upstream, error) {
@@ -37,7 +36,7 @@ func newUpstream(config *rest.Config) (*upstream, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &upstream{url: base, largeReply: make(chan struct{}, 1)}
+	u := &upstream{url: base, replies: front.NewReplies(maxReplyBytes)}
 	anonymous := rest.AnonymousClientConfig(config)
 	if u.forward, err = newTransport(anonymous, true); err != nil {
 		return nil, err
@@ -115,8 +114,6 @@ const (
 	askTimeout = 3 * time.Second
 	// maxReplyBytes bounds its answer, and any compressed answer once it is unpacked.
 	maxReplyBytes = 16 << 20
-	// Replies that are larger than usualReplyBytes take turns.
-	usualReplyBytes = 64 << 10
 )
 
 // ask makes a request with the given headers, which hold a caller's credentials. Unless
@@ -140,19 +137,6 @@ func (u *upstream) askAt(ctx context.Context, method string, header http.Header,
 	}
 	defer func() { _ = response.Body.Close() }()
 	answer := &proxy.Answer{Status: response.StatusCode, Header: response.Header}
-	if answer.Body, err = io.ReadAll(io.LimitReader(response.Body, usualReplyBytes)); err != nil || len(answer.Body) < usualReplyBytes {
-		return answer, func() {}, err
-	}
-	select {
-	case u.largeReply <- struct{}{}:
-	case <-ctx.Done():
-		return nil, nil, ctx.Err()
-	}
-	done = func() { <-u.largeReply }
-	whole := io.NopCloser(io.MultiReader(bytes.NewReader(answer.Body), response.Body))
-	if answer.Body, err = io.ReadAll(http.MaxBytesReader(nil, whole, maxReplyBytes)); err != nil {
-		done()
-		return nil, nil, err
-	}
-	return answer, done, nil
+	answer.Body, done, err = u.replies.Read(ctx, response.Body)
+	return answer, done, err
 }

@@ -55,6 +55,14 @@ func frame(record []byte) []byte {
 	return framed.Bytes()
 }
 
+func unframe(from *bufio.Reader) ([]byte, error) {
+	size, err := readSize(from)
+	if err != nil {
+		return nil, err
+	}
+	return readRecord(from, size)
+}
+
 func offersEvent(agents ...string) *scheduler.Event {
 	e := &scheduler.Event{Type: scheduler.Event_OFFERS, Offers: &scheduler.Event_Offers{}}
 	for _, agent := range agents {
@@ -191,7 +199,7 @@ func FuzzEvent(f *testing.F) {
 		f.Add(frame(encode(c, calls.Accept(calls.OfferOperations{calls.OpLaunch(v1.TaskInfo{})}.WithOffers()))))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		record, err := readRecord(bufio.NewReader(bytes.NewReader(data)))
+		record, err := unframe(bufio.NewReader(bytes.NewReader(data)))
 		if err != nil {
 			return
 		}
@@ -201,7 +209,7 @@ func FuzzEvent(f *testing.F) {
 			if offers := c.readEvent(record).Offers.Offers; len(offers) > 0 {
 				keep := make([]bool, len(offers))
 				keep[0] = true
-				if kept := c.readEvent(c.keepOffers(record, keep)).Offers.Offers; len(kept) != 1 {
+				if kept := c.readEvent(c.keepOffers(bytes.Clone(record), keep)).Offers.Offers; len(kept) != 1 {
 					t.Errorf("%T: kept %v of %v", c, kept, offers)
 				}
 			}

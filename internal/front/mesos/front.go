@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
@@ -26,7 +27,8 @@ import (
 const Name = "mesos"
 
 const (
-	streamHeader = "Mesos-Stream-Id"
+	streamHeader  = "Mesos-Stream-Id"
+	callHeadBytes = 1 << 10
 	// farewellWait is how long a stop waits for frameworks to answer the events that they have been sent.
 	farewellWait = 10 * time.Second
 )
@@ -47,6 +49,7 @@ type Front struct {
 	options  Options
 	leader   *leader
 	accepted *cache.LRUExpireCache // fingerprints of ACCEPTs that the master has taken
+	room     *semaphore.Weighted   // for the bytes of large events
 	stopping atomic.Bool
 
 	mu            sync.Mutex
@@ -59,7 +62,7 @@ func New(options Options) *Front {
 	options.Steering.Hindsight = true
 	return &Front{
 		options: options, leader: newLeader(options.Masters, options.Transport),
-		accepted:   cache.NewLRUExpireCache(maxAccepts),
+		accepted: cache.NewLRUExpireCache(maxAccepts), room: semaphore.NewWeighted(maxRecordBytes),
 		frameworks: map[string]*framework{}, subscriptions: map[string]*subscription{},
 	}
 }
@@ -72,9 +75,19 @@ func (f *Front) ProxyConfig() proxy.Config {
 	return config
 }
 
-// IsCreate picks the ACCEPT calls of the frameworks that have subscribed here.
+// IsCreate picks the ACCEPT calls of the frameworks that have subscribed here. It also notes
+// a REVIVE, whose offers may outrun its answer.
 func (f *Front) IsCreate(r *http.Request) bool {
-	return f.subscriptionOf(r) != nil && peekCallType(r) == acceptCall
+	s := f.subscriptionOf(r)
+	if s == nil {
+		return false
+	}
+	head, _ := front.PeekBody(r, callHeadBytes) // the rest will fail too
+	kind := codecOf(r.Header).callType(head)
+	if kind == reviveCall {
+		s.framework.revived()
+	}
+	return kind == acceptCall
 }
 
 // Error is plain text, as the master's are. A master that gives no answer is reported as one that is
@@ -95,9 +108,6 @@ func (f *Front) RoundTrip(r *http.Request) (*http.Response, error) {
 	s := f.subscriptionOf(r)
 	if s == nil || s.ctx.Err() != nil {
 		return f.leader.RoundTrip(r)
-	}
-	if r = r.Clone(r.Context()); r.GetBody == nil && peekCallType(r) == reviveCall {
-		s.framework.revived() // now, as the offers may outrun the answer
 	}
 	response, err := f.leader.sendTo(s.address, r)
 	if err == nil && response.StatusCode == http.StatusAccepted {

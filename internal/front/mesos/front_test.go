@@ -2,7 +2,9 @@ package mesos
 
 import (
 	"fmt"
+	"io"
 	"net/http"
+	"net/url"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -156,6 +158,73 @@ func TestASilentMasterIsLeft(t *testing.T) {
 		began := time.Now()
 		if _, open := <-r.events; open || time.Since(began) != 45*time.Second {
 			t.Errorf("the stream has ended after %v", time.Since(began))
+		}
+	})
+}
+
+func TestASilentMasterDoesNotTakeItsSuccessorWithIt(t *testing.T) {
+	for name, fallSilent := range map[string]func(*rig){
+		"in the stream": func(r *rig) { r.subscribe() },
+		"before it": func(r *rig) {
+			r.front.leader.current.Store(&url.URL{Scheme: "http", Host: "frozen"})
+			go r.call(subscribeCall())
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, jsonCodec{}, "", "leader", "electing")
+			r.heartbeat = new(15.0)
+			fallSilent(r)
+			synctest.Wait()
+			successor := &url.URL{Scheme: "http", Host: "successor"} // as another call's redirect would name it
+			r.front.leader.current.Store(successor)
+			time.Sleep(time.Minute)
+			if got := r.front.leader.current.Load(); got != successor || len(r.front.listed()) > 0 {
+				t.Errorf("after silence %s, calls go to %v and %d subscriptions are left", name, got, len(r.front.listed()))
+			}
+		})
+	}
+}
+
+func TestAMasterThatGoesSilentInTheStreamIsPassedOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, jsonCodec{}, "", "leader", "electing")
+		r.heartbeat = new(15.0)
+		r.subscribe()
+		time.Sleep(time.Minute)
+		if got := r.front.leader.current.Load().Host; got != "electing" {
+			t.Errorf("calls go to %s", got)
+		}
+	})
+}
+
+func TestAFrameworkThatStallsInALargeEventIsEndedOnlyOnceOthersWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, protobufCodec{}, "", "leader")
+		stalled := r.post(t.Context(), subscribeCall(), "owner")
+		defer stalled.Body.Close()
+		r.frames <- frame(make([]byte, maxRecordBytes))
+		time.Sleep(time.Hour)
+		if r.front.room.TryAcquire(1) {
+			t.Fatal("its event has given the room up for nobody")
+		}
+
+		r.mu.Lock()
+		r.frames = make(chan []byte)
+		r.mu.Unlock()
+		r.heartbeat = new(0.1) // a wait for room is no silence of the master's
+		time.Sleep(time.Second / 2)
+		r.subscribe()
+		if r.send(&scheduler.Event{Type: scheduler.Event_HEARTBEAT}) == nil {
+			t.Error("a small event waits")
+		}
+		large := &scheduler.Event{Type: scheduler.Event_MESSAGE, Message: &scheduler.Event_Message{Data: make([]byte, smallRecordBytes)}}
+		go func() { r.frames <- frame(encode(r.codec, large)) }()
+		began := time.Now()
+		if got := <-r.events; !large.Equal(&got) || time.Since(began) != time.Second/2 {
+			t.Errorf("after %v the other framework has got a %v", time.Since(began), got.Type)
+		}
+		if n, err := io.Copy(io.Discard, stalled.Body); err == nil || n >= maxRecordBytes {
+			t.Errorf("the stalled stream has ended with %v after %d bytes", err, n)
 		}
 	})
 }

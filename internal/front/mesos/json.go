@@ -55,7 +55,7 @@ func (jsonCodec) keepOffers(record []byte, keep []bool) []byte {
 		} `json:"offers"`
 	}
 	_ = json.Unmarshal(record, &all)
-	kept := append(make([]byte, 0, len(record)), `{"offers":{"offers":[`...)
+	kept := append(record[:0], `{"offers":{"offers":[`...)
 	for i, offer := range all.Offers.Offers {
 		if i < len(keep) && keep[i] {
 			kept = append(append(kept, offer...), ',')

@@ -1,6 +1,8 @@
 package mesos
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -44,22 +46,17 @@ func (l *leader) RoundTrip(r *http.Request) (*http.Response, error) {
 	for triesLeft := len(l.masters) + 1; ; triesLeft-- {
 		master := l.current.Load()
 		response, err := l.sendTo(master, r)
-		switch {
-		case err != nil && r.Context().Err() == nil, err == nil && response.StatusCode == http.StatusServiceUnavailable && isCall(r):
+		switch cause := context.Cause(r.Context()); {
+		case err != nil && (cause == nil || errors.Is(cause, errSilent)), err == nil && response.StatusCode == http.StatusServiceUnavailable && isCall(r):
 			l.passOver(master)
 		case err != nil, response.StatusCode != http.StatusTemporaryRedirect:
 			return response, err
 		}
-		if triesLeft == 0 || l.current.Load().Host == master.Host || err != nil && !front.NotDialled(err) || r.Body != nil && r.GetBody == nil {
+		if triesLeft == 0 || l.current.Load().Host == master.Host || err != nil && !front.NotDialled(err) || !front.Rewind(r) {
 			return response, err
 		}
 		if response != nil {
 			_ = response.Body.Close()
-		}
-		if r.Body != nil {
-			if r.Body, err = r.GetBody(); err != nil {
-				return nil, err
-			}
 		}
 	}
 }
@@ -86,11 +83,12 @@ func (l *leader) sendTo(master *url.URL, r *http.Request) (*http.Response, error
 // passOver moves on from a master to the next of the others, unless that has been done.
 func (l *leader) passOver(master *url.URL) {
 	for range l.masters {
-		if l.current.Load() != master {
+		current := l.current.Load()
+		if current.Host != master.Host {
 			return
 		}
-		if next := l.masters[int(l.turn.Add(1))%len(l.masters)]; next.Host != master.Host || len(l.masters) == 1 {
-			l.current.CompareAndSwap(master, next)
+		if next := l.masters[int(l.turn.Add(1))%len(l.masters)]; next.Host != master.Host {
+			l.current.CompareAndSwap(current, next)
 		}
 	}
 }

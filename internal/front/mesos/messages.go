@@ -1,9 +1,6 @@
 package mesos
 
 import (
-	"bufio"
-	"bytes"
-	"io"
 	"net/http"
 	"time"
 )
@@ -23,7 +20,7 @@ type codec interface {
 	callType(head []byte) string
 	readCall(body []byte) call
 	readEvent(record []byte) event
-	// keepOffers returns an OFFERS event with only the offers for which keep is true.
+	// keepOffers returns an OFFERS event with only the offers for which keep is true. It may reuse record.
 	keepOffers(record []byte, keep []bool) []byte
 	decline(frameworkID string, offers []id, refuseFor time.Duration) []byte
 }
@@ -33,30 +30,6 @@ func codecOf(header http.Header) codec {
 		return protobufCodec{}
 	}
 	return jsonCodec{}
-}
-
-// peekCallType leaves the request with a body that is still whole.
-func peekCallType(r *http.Request) string {
-	const headBytes = 1 << 10
-	body := bufio.NewReaderSize(r.Body, headBytes)
-	head, _ := body.Peek(headBytes)
-	r.Body = readCloser{body, r.Body}
-	return codecOf(r.Header).callType(head)
-}
-
-// holdBody reads a body of up to limit bytes, and makes it one that can be sent again. A longer one stays as it was.
-func holdBody(r *http.Request, limit int64) ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
-	r.Body = readCloser{io.MultiReader(bytes.NewReader(body), r.Body), r.Body}
-	if int64(len(body)) <= limit {
-		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	}
-	return body, err
-}
-
-type readCloser struct {
-	io.Reader
-	io.Closer
 }
 
 type id struct {

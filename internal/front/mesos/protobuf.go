@@ -76,14 +76,14 @@ func (protobufCodec) readEvent(record []byte) (e event) {
 }
 
 func (protobufCodec) keepOffers(record []byte, keep []bool) []byte {
-	var kept wire.Message
+	others, kept := wire.Message(record).Select(func(f wire.Field) bool { return f.Number != eventOffers }), record[:0]
 	for field := range wire.Message(record).Message(eventOffers).Repeated(1) {
 		if keep[0] {
 			kept = append(kept, field.Raw...)
 		}
 		keep = keep[1:]
 	}
-	return wire.Message(record).WithBytes(eventOffers, kept)
+	return others.Append(eventOffers, kept)
 }
 
 func (protobufCodec) decline(frameworkID string, offers []id, refuseFor time.Duration) []byte {

@@ -11,29 +11,34 @@ import (
 	"github.com/rmproxy/rmproxy/internal/front"
 )
 
-// maxRecordBytes has room for an offer from each of 20,000 agents.
+// maxRecordBytes has room for an offer from each of 20,000 agents. The large events of all subscriptions share as much.
 const maxRecordBytes = 32 << 20
 
 var errNoLength = front.OwnError(errors.New("an event does not begin with its length"))
 
-// readRecord reads one RecordIO frame: a length in decimal, a newline, and so many bytes.
-func readRecord(from *bufio.Reader) ([]byte, error) {
+// readSize begins a RecordIO frame: a length in decimal, a newline, and so many bytes.
+func readSize(from *bufio.Reader) (int64, error) {
 	line, err := from.ReadSlice('\n')
 	switch {
 	case errors.Is(err, bufio.ErrBufferFull), errors.Is(err, io.EOF) && len(line) > 0:
-		return nil, errNoLength
+		return 0, errNoLength
 	case err != nil:
-		return nil, err
+		return 0, err
 	}
 	size, err := strconv.ParseUint(string(bytes.TrimSpace(line)), 10, 64)
 	switch {
 	case err != nil:
-		return nil, errNoLength
+		return 0, errNoLength
 	case size > maxRecordBytes:
-		return nil, front.OwnError(fmt.Errorf("an event of %d bytes is past the limit of %d MiB", size, maxRecordBytes>>20))
+		return 0, front.OwnError(fmt.Errorf("an event of %d bytes is past the limit of %d MiB", size, maxRecordBytes>>20))
 	}
+	return int64(size), nil
+}
+
+func readRecord(from io.Reader, size int64) ([]byte, error) {
 	record := make([]byte, size)
-	if _, err = io.ReadFull(from, record); errors.Is(err, io.EOF) {
+	_, err := io.ReadFull(from, record)
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return record, err

@@ -125,10 +125,13 @@ func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	default:
 		w.Header().Set(streamHeader, "stream")
 		w.Header().Set("Content-Type", r.codec.mediaType())
+		r.mu.Lock()
+		frames := r.frames
+		r.mu.Unlock()
 		for {
 			_ = http.NewResponseController(w).Flush()
 			select {
-			case data := <-r.frames:
+			case data := <-frames:
 				_, _ = w.Write(data)
 			case <-request.Context().Done():
 				return
@@ -175,7 +178,7 @@ func (r *rig) subscribe() {
 		defer close(events)
 		defer response.Body.Close()
 		for stream := bufio.NewReader(response.Body); ; {
-			record, err := readRecord(stream)
+			record, err := unframe(stream)
 			if err != nil {
 				return
 			}

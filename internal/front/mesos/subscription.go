@@ -2,9 +2,12 @@ package mesos
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"sync"
@@ -15,18 +18,21 @@ import (
 )
 
 const (
-	maxSubscribeBytes = 1 << 20
 	// retryPause stands in for the back-off of a framework that cannot connect. After a 503 some have none.
 	retryPause = time.Second
 	// A master is taken for dead if it leaves a SUBSCRIBE unanswered for so long, or misses so many heartbeats.
 	// A framework that learnt of a new leader from ZooKeeper has no such rule of its own.
 	subscribeTimeout = 30 * time.Second
 	missedHeartbeats = 3
+	// An event is large past smallRecordBytes. It may keep others from the room for hogTimeout, which is
+	// less than a framework waits for a heartbeat.
+	smallRecordBytes, hogTimeout = 16 << 10, 30 * time.Second
 )
 
 var (
 	errStopping = front.OwnError(errors.New("the proxy is stopping"))
 	errSilent   = front.OwnError(errors.New("the master has gone silent"))
+	errHog      = front.OwnError(fmt.Errorf("a large event took over %v to pass, while others waited for its room", hogTimeout))
 )
 
 // A subscription passes the events of one SUBSCRIBE on, each as soon as it is whole.
@@ -81,7 +87,7 @@ func (f *Front) subscribe(r *http.Request) (*http.Response, error) {
 }
 
 func (s *subscription) open(r *http.Request) (*http.Response, error) {
-	body, err := holdBody(r, maxSubscribeBytes)
+	body, err := front.HoldBody(r)
 	if err != nil {
 		return nil, err
 	}
@@ -89,12 +95,12 @@ func (s *subscription) open(r *http.Request) (*http.Response, error) {
 		s.front.cameBack(s.info)
 		return nil, errStopping
 	}
-	defer time.AfterFunc(subscribeTimeout, s.giveUp).Stop()
+	defer time.AfterFunc(subscribeTimeout, func() { s.cancel(errSilent) }).Stop()
 	return s.front.leader.RoundTrip(r)
 }
 
 func (s *subscription) giveUp() {
-	s.front.leader.passOver(s.front.leader.current.Load())
+	s.front.leader.passOver(s.address)
 	s.cancel(errSilent)
 }
 
@@ -103,31 +109,63 @@ func (s *subscription) relay(from io.ReadCloser) {
 	defer s.front.unlist(s)
 	defer s.cancel(nil)
 	defer from.Close()
-	for events := bufio.NewReader(from); ; {
-		record, err := s.await(events)
-		if err != nil {
-			if cause := context.Cause(s.ctx); cause != nil {
-				err = cause
-			}
-			if !errors.Is(err, io.EOF) && !errors.Is(err, context.Canceled) {
-				s.front.options.Log.Warn("a framework's subscription is broken", "master", s.address.Host, "cause", front.Describe(err))
-			}
-			_ = s.out.CloseWithError(err)
-			return
-		}
-		if record = s.hear(record); record != nil {
-			s.writing.Lock()
-			_ = writeRecord(s.out, record) // if the framework has left, ctx ends
-			s.writing.Unlock()
-		}
+	var err error
+	for events := bufio.NewReader(from); err == nil; {
+		err = s.pass(events)
 	}
+	if err = cmp.Or(context.Cause(s.ctx), err); !errors.Is(err, io.EOF) && !errors.Is(err, context.Canceled) {
+		s.front.options.Log.Warn("a framework's subscription is broken", "master", s.address.Host, "cause", front.Describe(err))
+	}
+	_ = s.out.CloseWithError(err)
 }
 
-func (s *subscription) await(events *bufio.Reader) ([]byte, error) {
-	if s.patience > 0 {
-		defer time.AfterFunc(s.patience, s.giveUp).Stop()
+// pass takes one event from the master to the framework.
+func (s *subscription) pass(events *bufio.Reader) error {
+	silence := s.timeSilence()
+	size, err := readSize(events)
+	if silence.Stop(); err != nil {
+		return err
 	}
-	return readRecord(events)
+	if size > smallRecordBytes {
+		if err := s.front.room.Acquire(s.ctx, size); err != nil {
+			return err
+		}
+		defer s.front.room.Release(size)
+		passed := make(chan struct{})
+		defer close(passed)
+		go s.endIfHogging(passed)
+	}
+	silence = s.timeSilence()
+	record, err := readRecord(events, size)
+	if silence.Stop(); err != nil {
+		return err
+	}
+	if record = s.hear(record); record != nil {
+		s.writing.Lock()
+		defer s.writing.Unlock()
+		_ = writeRecord(s.out, record) // if the framework has left, ctx ends
+	}
+	return nil
+}
+
+func (s *subscription) timeSilence() *time.Timer {
+	return time.AfterFunc(cmp.Or(s.patience, math.MaxInt64), s.giveUp)
+}
+
+// endIfHogging lets a framework take its time over an event for as long as no other pays for that.
+func (s *subscription) endIfHogging(passed <-chan struct{}) {
+	for pause := hogTimeout; ; pause = time.Second {
+		select {
+		case <-passed:
+			return
+		case <-time.After(pause):
+		}
+		if othersWait := !s.front.room.TryAcquire(0); othersWait {
+			s.cancel(errHog)
+			_ = s.out.CloseWithError(errHog)
+			return
+		}
+	}
 }
 
 // end ends the framework's side alone, between two events.
@@ -142,7 +180,7 @@ func (s *subscription) hear(record []byte) []byte {
 	switch e := s.codec.readEvent(record); {
 	case s.framework == nil:
 		if id := e.Subscribed.FrameworkID.Value; id != "" {
-			s.patience = time.Duration(missedHeartbeats * e.Subscribed.HeartbeatSeconds * float64(time.Second))
+			s.patience = max(time.Duration(missedHeartbeats*e.Subscribed.HeartbeatSeconds*float64(time.Second)), 0)
 			s.front.list(s, id)
 		}
 	case e.Update.Status.State != "":

@@ -1,13 +1,11 @@
 package rest
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -22,11 +20,9 @@ import (
 
 const (
 	// maxHops allows for an active that has died, a standby, and the new active.
-	maxHops = 3
-	// maxResentBytes bounds the body of a request, such as a kill, that is held to follow a redirect.
-	maxResentBytes = 64 << 10
-	maxReplyBytes  = 4 << 20
-	askTimeout     = 3 * time.Second
+	maxHops       = 3
+	maxReplyBytes = 4 << 20
+	askTimeout    = 3 * time.Second
 )
 
 var (
@@ -41,6 +37,7 @@ type cluster struct {
 	peers     []*url.URL // the upstream too
 	active    atomic.Pointer[url.URL]
 	transport *http.Transport
+	replies   front.Replies
 	lookup    func(ctx context.Context, host string) ([]string, error)
 }
 
@@ -49,6 +46,7 @@ func newCluster(upstream *url.URL, peers []*url.URL) *cluster {
 	c := &cluster{
 		upstream: upstream,
 		peers:    append(others, upstream),
+		replies:  front.NewReplies(maxReplyBytes),
 		lookup:   net.DefaultResolver.LookupHost,
 		transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
@@ -73,21 +71,22 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 	if !needsActive(path) {
 		return c.transport.RoundTrip(r)
 	}
-	body, again, err := c.resendable(r)
-	if err != nil {
-		return nil, err
+	if r = r.Clone(r.Context()); r.Body != nil && r.GetBody == nil && c.hasStandby() {
+		if _, err := front.HoldBody(r); err != nil {
+			return nil, err
+		}
 	}
 	for range maxHops {
 		target := c.active.Load()
 		hop := r.Clone(r.Context())
-		hop.URL.Scheme, hop.URL.Host, hop.Host, hop.Body = target.Scheme, target.Host, "", body
+		hop.URL.Scheme, hop.URL.Host, hop.Host = target.Scheme, target.Host, ""
 		response, err := c.transport.RoundTrip(hop)
 		switch {
 		case err != nil:
 			if r.Context().Err() == nil || errors.Is(r.Context().Err(), context.DeadlineExceeded) {
 				c.active.CompareAndSwap(target, c.upstream)
 			}
-			if !front.NotDialled(err) || target == c.upstream || again == nil {
+			if !front.NotDialled(err) || target == c.upstream || !front.Rewind(r) {
 				return nil, err
 			}
 		case response.StatusCode != http.StatusTemporaryRedirect:
@@ -104,36 +103,14 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 				return nil, err
 			}
 			// The standby has used up a SPNEGO token. The client's next try goes to the active.
-			if again == nil || negotiates(r.Header) {
+			if negotiates(r.Header) || !front.Rewind(r) {
 				response.Header.Set("Location", (&url.URL{Path: cleanPath(path), RawQuery: r.URL.RawQuery}).String())
 				return response, nil
 			}
 			_ = response.Body.Close()
 		}
-		if body, err = again(); err != nil {
-			return nil, err
-		}
 	}
 	return nil, front.OwnError(fmt.Errorf("%w: no active ResourceManager was reached in %d tries", proxy.ErrNotSent, maxHops))
-}
-
-// resendable returns the request's body and, if there is one, a way to have it again.
-func (c *cluster) resendable(r *http.Request) (body io.ReadCloser, again func() (io.ReadCloser, error), err error) {
-	switch {
-	case r.Body == nil || r.Body == http.NoBody:
-		return nil, func() (io.ReadCloser, error) { return nil, nil }, nil
-	case r.GetBody != nil || !c.hasStandby():
-		return r.Body, r.GetBody, nil
-	}
-	head, err := io.ReadAll(io.LimitReader(r.Body, maxResentBytes+1))
-	if len(head) <= maxResentBytes {
-		again = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(head)), nil }
-		return io.NopCloser(bytes.NewReader(head)), again, errors.Join(err, r.Body.Close())
-	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(head), r.Body), r.Body}, nil, nil
 }
 
 // redirect takes the peer that a standby names for the active one. The standby may
@@ -185,7 +162,10 @@ func ask[T any](ctx context.Context, c *cluster, as rights, path ...string) (rep
 		return reply, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxReplyBytes))
+	body, done, err := c.replies.Read(ctx, response.Body)
+	if err == nil {
+		defer done()
+	}
 	switch status := response.StatusCode; {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return reply, errDenied

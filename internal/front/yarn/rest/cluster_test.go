@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rmproxy/rmproxy/breaker"
+	"github.com/rmproxy/rmproxy/internal/front"
 )
 
 const killPath = appsPath + "/application_1_0001/state"
@@ -69,7 +70,7 @@ func TestADeadActiveLeadsBackToTheUpstream(t *testing.T) {
 }
 
 func TestWhatCannotBeResentIsRedirectedToTheProxy(t *testing.T) {
-	for body, header := range map[string][]string{"KILLED": {"Authorization", "Negotiate a"}, strings.Repeat(" ", maxResentBytes+1): nil} {
+	for body, header := range map[string][]string{"KILLED": {"Authorization", "Negotiate a"}, strings.Repeat(" ", front.UsualBodyBytes+1): nil} {
 		inBubble(t, setup{standby: true}, func(f *fixture) {
 			f.setFault(redirecting(rm1, rm2))
 			if got := f.send(307, http.MethodPut, killPath+asAnn, body, header...).header.Get("Location"); got != killPath+asAnn {

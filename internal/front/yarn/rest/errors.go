@@ -78,7 +78,7 @@ func newAnswer(status int, contentType string, body []byte) *proxy.Answer {
 // messageOf is the server's own text in an answer of any of these shapes.
 func messageOf(answer *proxy.Answer) string {
 	var reply jsonReply
-	if body := front.PlainBody(answer, maxReplyBytes); json.Unmarshal(body, &reply) != nil {
+	if body := front.PlainBody(answer, front.UsualBodyBytes); json.Unmarshal(body, &reply) != nil {
 		_ = decodeXML(body, &reply.RemoteException) // a gateway's errors are neither
 	}
 	return cmp.Or(reply.RemoteException.Message, reply.Diagnostics)

@@ -44,7 +44,7 @@ func (c *create) settle(ctx context.Context, answer *proxy.Answer, err error) *p
 // saysNoneIsActive knows both of a lone standby's answers. Its last one has the status 200.
 func saysNoneIsActive(answer *proxy.Answer) bool {
 	return answer.Status == http.StatusTemporaryRedirect && answer.Header.Get("Location") == "" ||
-		answer.Status == http.StatusOK && bytes.HasPrefix(front.PlainBody(answer, maxReplyBytes), []byte("There is no active RM"))
+		answer.Status == http.StatusOK && bytes.HasPrefix(front.PlainBody(answer, front.UsualBodyBytes), []byte("There is no active RM"))
 }
 
 func (c *create) judgeRefusal(answer *proxy.Answer) admission.Event {
