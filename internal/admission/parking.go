@@ -170,11 +170,12 @@ func (w *Workload) reviewLot() {
 // releaseInTurn stands in the limiter's line for the whole lot, until that is empty.
 func (w *Workload) releaseInTurn(ctx context.Context) {
 	for ctx.Err() == nil {
-		pause := time.After(crowdedPause)
+		began := time.Now()
 		err := w.limiter.Wait(ctx, w.releaseNext)
-		if w.outbox.serve(); err != nil {
+		w.outbox.serve()
+		if pause := crowdedPause - time.Since(began); err != nil && pause > 0 {
 			select {
-			case <-pause:
+			case <-time.After(pause):
 			case <-ctx.Done():
 			}
 		}
