@@ -45,6 +45,7 @@ func (l meteredListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	limitUnsent(conn, l.table.count())
 	return &meteredConn{Conn: conn, table: l.table}, nil
 }
 
@@ -87,6 +88,12 @@ func (m *meteredConn) CloseWrite() error {
 		return conn.CloseWrite()
 	}
 	return errors.ErrUnsupported
+}
+
+func (c *connections) count() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.open
 }
 
 // track is an http.Server's ConnState.

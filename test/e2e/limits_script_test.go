@@ -73,6 +73,9 @@ type scriptedAPI struct {
 	// storedSize, unless it is 0, is that of any pod that is asked for by name.
 	storedSize    atomic.Int64
 	uids, reviews atomic.Int64
+	// A watch with a size sends so many bytes once flooding is closed. flooded counts them.
+	flooding chan struct{}
+	flooded  atomic.Int64
 }
 
 var filler = bytes.Repeat([]byte{'x'}, 16*mib)
@@ -84,7 +87,11 @@ func (s *scriptedAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch isPods := strings.HasSuffix(r.URL.Path, "/pods"); {
 	case query.Has("watch"):
 		_ = http.NewResponseController(w).Flush()
-		<-r.Context().Done()
+		if size > 0 {
+			s.flood(r.Context(), w, size)
+		} else {
+			<-r.Context().Done()
+		}
 	case r.Method == http.MethodPost && isPods:
 		var pod metav1.PartialObjectMetadata
 		_ = json.NewDecoder(r.Body).Decode(&pod)
@@ -122,6 +129,17 @@ func (s *scriptedAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func (s *scriptedAPI) flood(ctx context.Context, w io.Writer, size int) {
+	select {
+	case <-s.flooding:
+	case <-ctx.Done():
+	}
+	for ; size > 0 && ctx.Err() == nil; size -= 16 * kib {
+		n, _ := w.Write(filler[:min(size, 16*kib)])
+		s.flooded.Add(int64(n))
+	}
+}
+
 func scriptedUID(workload string, n int) string { return fmt.Sprintf("%18s%018d", workload, n) }
 
 func (s *scriptedAPI) writePod(w io.Writer, name string, size int) {
@@ -143,6 +161,7 @@ type scriptedRig struct {
 func newScriptedRig(t *testing.T) *scriptedRig {
 	t.Helper()
 	r, cert := &scriptedRig{address: loopback.Address(), rest: loopback.Address()}, loopback.Cert(t)
+	r.api.flooding = make(chan struct{})
 	server := httptest.NewUnstartedServer(&r.api)
 	server.TLS, server.EnableHTTP2, server.Config.ErrorLog = cert.ServerTLS(), true, log.New(io.Discard, "", 0)
 	server.StartTLS()

@@ -38,9 +38,11 @@ func newUpstream(config *rest.Config) (*upstream, error) {
 	}
 	u := &upstream{url: base, replies: front.NewReplies(maxReplyBytes)}
 	anonymous := rest.AnonymousClientConfig(config)
-	if u.forward, err = newTransport(anonymous, true); err != nil {
+	wide, err := newTransport(anonymous, true)
+	if err != nil {
 		return nil, err
 	}
+	u.forward = newWindows(wide)
 	if u.upgrade, err = newTransport(anonymous, false); err != nil {
 		return nil, err
 	}
@@ -65,7 +67,7 @@ func newTransport(config *rest.Config, http2 bool) (*http.Transport, error) {
 		Protocols:           &http.Protocols{},
 		HTTP2: &http.HTTP2Config{
 			SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second,
-			MaxReceiveBufferPerStream: 256 << 10, // held for each caller who stops reading; the default is 4 MiB
+			MaxReceiveBufferPerStream: wideWindow,
 		},
 	}
 	t.Protocols.SetHTTP1(true)
