@@ -44,6 +44,7 @@ type Core struct {
 	heard     atomic.Pointer[heard]
 	unsaved   chan struct{}
 	journal   Journal
+	roll      roll
 	outbox    outbox
 	evidence  *cache.LRUExpireCache // of exhibit, by workload
 

@@ -69,9 +69,9 @@ func (s *Start) SetWorker(worker Worker) {
 // nameLocked leaves out a parked start, which its front finds again with no snapshot.
 func (s *Start) nameLocked() {
 	if s.worker == (Worker{}) {
-		delete(s.workload.named, s)
+		s.strikeOffLocked()
 	} else if s.trial != nil && !s.over && s.overruled == "" {
-		s.workload.named[s] = true
+		s.enrolLocked()
 		s.workload.core.MarkUnsaved()
 	}
 }
@@ -185,6 +185,7 @@ func (w *Workload) restoreStart(saved StartSnapshot) *Start {
 		w.nodes.See(saved.Node)
 	}
 	w.named[s] = true
+	w.core.roll.count.Add(1)
 	if !s.runningSince.IsZero() {
 		s.moveLocked(runningSlot)
 	} else if exists {

@@ -54,6 +54,7 @@ type Start struct {
 	generation        int  // of heirs: see turnover
 	replaces          bool
 	wasReady          bool
+	surplus           bool // the roll has no room for it
 	underReview, over bool
 	parkedFor         time.Duration
 	deadline          *time.Timer
@@ -118,7 +119,7 @@ func (s *Start) Report(e Event) {
 	if s.over {
 		return
 	}
-	if w.lastNews = time.Now(); s.trial == nil && s.parkedLocked(e) {
+	if w.lastNews = time.Now(); s.trial == nil && s.parkedLocked(e) || s.unfollowLocked(e) {
 		return
 	}
 	if s.countLossLocked(e); e.Cause.AtCreate {
@@ -308,7 +309,7 @@ func (s *Start) endLocked(well bool) {
 // leaveLocked gives up all that a live worker has.
 func (s *Start) leaveLocked(well bool) {
 	s.noteEndLocked()
-	delete(s.workload.named, s)
+	s.strikeOffLocked()
 	delete(s.workload.turnover.unrefuted, s)
 	s.workload.nodes.Remove(&s.placement, well)
 	s.workload.core.MarkUnsaved()

@@ -33,8 +33,12 @@ const (
 	sidecarHeap = 192 << 20
 	// requestCost is the heap for one request in progress: its connection, TLS, stacks, buffers and body.
 	requestCost = 128 << 10
+	// workerCost is the heap for one followed worker while it is restored, and for its part of a state file in memory.
+	workerCost = 6 << 10
 	// These hold however much memory there is.
 	maxConnections, maxCreates = 5000, 4096
+	// maxWorkers is all the pods of the largest Kubernetes cluster. Their state file is within its limit.
+	maxWorkers = 150_000
 )
 
 var adminCapacity = capacity{connections: 256, requests: 256, arrivingBytes: 256 << 10, headerBytes: 1 << 20}
@@ -49,8 +53,10 @@ func frontCapacity(heap int64) capacity {
 	}
 }
 
-// makeRoom sizes the fronts by the garbage collector's limit.
+// makeRoom sizes the core and the fronts by the garbage collector's limit.
 func (s *Server) makeRoom() {
-	s.capacity = frontCapacity(debug.SetMemoryLimit(-1))
+	heap := debug.SetMemoryLimit(-1)
+	s.core.SetMaxWorkers(int(min(max(heap, sidecarHeap)/workerCost, maxWorkers)))
+	s.capacity = frontCapacity(heap)
 	s.frontCrowd = newCrowd(s.capacity, s.log)
 }

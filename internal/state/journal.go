@@ -14,8 +14,9 @@ import (
 
 const (
 	maxQueuedNotes = 4096
-	// maxJournalBytes is reached only while the state file cannot be written.
-	maxJournalBytes = 16 << 20
+	// maxJournalBytes is reached only while the state file cannot be written. A sidecar can restore two such
+	// journals on top of all the workers that it follows.
+	maxJournalBytes = 4 << 20
 	// noteWait is the most that a disk may delay a create. Once one has waited in vain, others do not wait.
 	noteWait = 500 * time.Millisecond
 )

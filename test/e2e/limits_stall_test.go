@@ -21,7 +21,7 @@ func unsentBytes(t *testing.T, address string) (unsent uint64) {
 	t.Helper()
 	_, port, _ := net.SplitHostPort(address)
 	proc, _ := procfs.NewDefaultFS() // or NetTCP fails
-	sockets, err := proc.NetTCP() //nolint:staticcheck // netlink would be one more module
+	sockets, err := proc.NetTCP()    //nolint:staticcheck // netlink would be one more module
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,26 +15,35 @@ import (
 )
 
 const (
-	stateFileLimit, journalLimit = 128 * mib, 16 * mib
+	stateFileLimit, journalLimit = 128 * mib, 4 * mib
+	sidecarWorkers               = 32_768
 	savedEach                    = 1000
 )
 
-func savedWorker(workload string, n int) string {
+// longName is as long as the name of a node can be.
+var longName = strings.Repeat("x", 245)
+
+func savedWorker(workload, domain string, n int) string {
 	const at = `"2026-01-01T00:00:00.123456789Z"`
-	return fmt.Sprintf(`{"worker":{"front":"kubernetes","scope":"limits/app=%s","id":%q},"node":"node-%d.cluster.invalid",`+
+	return fmt.Sprintf(`{"worker":{"front":"kubernetes","scope":"limits/app=%s","id":%q},"node":"n%d.%s",`+
 		`"admitted_at":`+at+`,"placed_since":`+at+`,"running_since":`+at+`,"trial":{"variant":"5d41402abc4b2a76b9719d911017c592","started":true}}`,
-		workload, scriptedUID(workload, n), n)
+		workload, scriptedUID(workload, n), n, domain)
 }
 
 // saveState writes a file with as many workloads as fit, and pads it to that size.
 func (r *scriptedRig) saveState(t *testing.T, size int) (workers int) {
 	t.Helper()
+	return r.saveWorkers(t, size, math.MaxInt, "nodes.cluster.invalid")
+}
+
+func (r *scriptedRig) saveWorkers(t *testing.T, size, most int, domain string) (workers int) {
+	t.Helper()
 	r.api.podsOf = func(workload string) int { return savedEach * strings.Count(workload, "saved") }
 	file := []byte(`{"format":1,"workloads":[`)
-	for w := 0; ; w++ {
+	for w := 0; workers+savedEach <= most; w++ {
 		name, starts := fmt.Sprint("saved-", w), make([]string, savedEach)
 		for n := range starts {
-			starts[n] = savedWorker(name, n)
+			starts[n] = savedWorker(name, domain, n)
 		}
 		workload := fmt.Sprintf(`%s{"name":"limits/%s","profile":"generic","breaker":{"state":"closed","started":%d},"starts":[%s]}`,
 			","[:min(w, 1)], name, savedEach, strings.Join(starts, ","))
@@ -46,6 +56,39 @@ func (r *scriptedRig) saveState(t *testing.T, size int) (workers int) {
 		t.Fatal(err)
 	}
 	return workers
+}
+
+// fillJournals notes the starts of further workloads, and returns their number.
+func (r *scriptedRig) fillJournals(t *testing.T) (notes int) {
+	t.Helper()
+	for _, suffix := range []string{".journal-old", ".journal"} {
+		var journal []byte
+		for ; ; notes++ {
+			name, n := fmt.Sprint("saved-late-", notes/savedEach), notes%savedEach
+			note := fmt.Sprintf("\n"+`{"workload":"limits/%s","profile":"generic","number":%d,"start":%s}`, name, n+1, savedWorker(name, "invalid", n))
+			if len(journal)+len(note) > journalLimit {
+				break
+			}
+			journal = append(journal, note...)
+		}
+		if err := os.WriteFile(r.proxy.StateFile+suffix, journal, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return notes
+}
+
+// wantRoomForFiles is for a sidecar, whose file is in memory too, and twice while it is replaced.
+func (r *scriptedRig) wantRoomForFiles(t *testing.T, more uint64) {
+	t.Helper()
+	file, err := os.Stat(r.proxy.StateFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	all := r.proxy.PeakMemory(t) - r.proxy.FileMemory(t) + 2*uint64(file.Size()) + more
+	if t.Logf("measured: %d MiB with its files, of which the state file has %d", all/mib, file.Size()/mib); all > memoryCap {
+		t.Errorf("want at most %d MiB", memoryCap/mib)
+	}
 }
 
 // wantSavedAgain waits until a pod has been created, and a new file has it with all the old workers.
@@ -65,17 +108,32 @@ func (r *scriptedRig) wantSavedAgain(t *testing.T, workers int) {
 }
 
 func TestLimitsOfTheStateFile(t *testing.T) {
-	// A sidecar's file is in memory too, and twice while it is replaced.
-	t.Run("that fills a sidecar", func(t *testing.T) {
+	t.Run("the most that a sidecar writes", func(t *testing.T) {
 		long(t)
-		const size = 24 * mib
+		const creates = 3000
 		r := newScriptedRig(t)
-		workers := r.saveState(t, size)
+		workers := r.saveWorkers(t, 20*mib, sidecarWorkers, longName)
+		startAsSidecar(t, r.proxy, unpaced)
+		answers := newCensus("201 ")
+		atOnce(creates, 8, func(int) { answers.add(t, r.send(t.Context(), r.http1, scriptedPods, podJSON("job", "", ""))) })
+		awaitLogged(t, r.proxy.Proxy, 1, "too many workers: new ones start, but their failures are not seen")
+		r.proxy.Stop(t)
+		if file, _ := os.ReadFile(r.proxy.StateFile); bytes.Count(file, []byte(`"admitted_at"`)) != sidecarWorkers {
+			t.Errorf("%d workers are stored, want %d", bytes.Count(file, []byte(`"admitted_at"`)), sidecarWorkers)
+		}
+		workers += r.fillJournals(t)
 		startAsSidecar(t, r.proxy, "")
 		r.wantSavedAgain(t, workers)
-		if peak := r.proxy.PeakMemory(t) - r.proxy.FileMemory(t); peak+2*size > memoryCap {
-			t.Errorf("the proxy's %d MiB leave no room for its files", peak/mib)
-		}
+		r.wantRoomForFiles(t, 2*journalLimit)
+	})
+
+	t.Run("the most that a sidecar opens", func(t *testing.T) {
+		long(t)
+		r := newScriptedRig(t)
+		workers := r.saveState(t, 24*mib)
+		startAsSidecar(t, r.proxy, "")
+		r.wantSavedAgain(t, workers)
+		r.wantRoomForFiles(t, 0)
 	})
 
 	t.Run("at the limit", func(t *testing.T) {
@@ -97,28 +155,5 @@ func TestLimitsOfTheStateFile(t *testing.T) {
 			t.Error("the log does not name the limit")
 		}
 		r.wantSavedAgain(t, 0)
-	})
-
-	t.Run("with both journals full", func(t *testing.T) {
-		long(t)
-		r := newScriptedRig(t)
-		r.saveState(t, kib)
-		notes := 0
-		for _, suffix := range []string{".journal-old", ".journal"} {
-			var journal []byte
-			for ; ; notes++ {
-				name := fmt.Sprint("saved-", notes/savedEach)
-				note := fmt.Sprintf("\n"+`{"workload":"limits/%s","profile":"generic","number":%d,"start":%s}`, name, notes%savedEach+1, savedWorker(name, notes%savedEach))
-				if len(journal)+len(note) > journalLimit {
-					break
-				}
-				journal = append(journal, note...)
-			}
-			if err := os.WriteFile(r.proxy.StateFile+suffix, journal, 0o600); err != nil {
-				t.Fatal(err)
-			}
-		}
-		startAsSidecar(t, r.proxy, "")
-		r.wantSavedAgain(t, notes)
 	})
 }

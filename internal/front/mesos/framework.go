@@ -147,7 +147,7 @@ func (fw *framework) reportLocked(t *task, news admission.Event) {
 		t.hasRun = true
 		fw.pace.ran(t)
 	}
-	if news.Phase >= admission.Failed {
+	if news.Phase >= admission.Failed || t.start.Unfollowed() {
 		delete(fw.tasks, t.id)
 		fw.pace.ended(t, news)
 	}

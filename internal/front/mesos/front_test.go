@@ -228,3 +228,13 @@ func TestAFrameworkThatStallsInALargeEventIsEndedOnlyOnceOthersWait(t *testing.T
 		}
 	})
 }
+
+func TestTasksThatTheCoreHasNoRoomForRunAndAreForgotten(t *testing.T) {
+	eachRig(t, "", func(r *rig) {
+		r.core.SetMaxWorkers(3)
+		r.launch("worker", "a", 5, v1.TASK_RUNNING)
+		if s, followed := r.workload().Status(), len(r.front.frameworks["f-1"].tasks); followed != 3 || s.Running != 3 || s.Starting != 0 {
+			r.t.Errorf("%d are followed: %+v", followed, s)
+		}
+	})
+}

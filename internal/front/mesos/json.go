@@ -55,7 +55,8 @@ func (jsonCodec) keepOffers(record []byte, keep []bool) []byte {
 		} `json:"offers"`
 	}
 	_ = json.Unmarshal(record, &all)
-	kept := append(record[:0], `{"offers":{"offers":[`...)
+	kept := record[:0]
+	kept = append(kept, `{"offers":{"offers":[`...)
 	for i, offer := range all.Offers.Offers {
 		if i < len(keep) && keep[i] {
 			kept = append(append(kept, offer...), ',')

@@ -220,7 +220,7 @@ func (l *ledger) reportLocked(f *followed, s sighting) {
 	if f.start.Report(f.withStall(f.withPullError(s))); s.log != (logSource{}) {
 		l.inspector.fetchLog(f.start, s.log)
 	}
-	if s.over || s.event.Phase == admission.Gone {
+	if s.over || s.event.Phase == admission.Gone || f.start.Unfollowed() {
 		l.dropLocked(s.uid, f)
 	}
 }

@@ -91,3 +91,23 @@ func TestOnlyTheLatestUnansweredCreatesAreForeseen(t *testing.T) {
 		}
 	})
 }
+
+func TestPodsThatTheCoreHasNoRoomForAreForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		core := admission.New(config.Default().Policy, slog.New(slog.DiscardHandler))
+		core.SetMaxWorkers(3)
+		workload, err := core.Workload("jobs/etl", admission.Generic)
+		if err != nil {
+			t.Fatal(err)
+		}
+		l := ledger{pods: map[types.UID]*followed{}}
+		for i := range 5 {
+			start := workload.Adopt("")
+			start.SetWorker(admission.Worker{ID: fmt.Sprint(i)})
+			l.Follow(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(fmt.Sprint(i))}}, start)
+		}
+		if len(l.pods) != 3 {
+			t.Errorf("%d pods are followed", len(l.pods))
+		}
+	})
+}

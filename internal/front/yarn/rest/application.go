@@ -30,6 +30,10 @@ func lookUp(ctx context.Context, c *cluster, as rights, id string) (report, erro
 	if err == nil && reply.App.State == "" {
 		err = front.OwnError(errors.New("the reply describes no application"))
 	}
+	// A longer text would be held, and searched for its cause, outside the turn of its reply.
+	if text, half := reply.App.Diagnostics, front.UsualBodyBytes; len(text) > 2*half {
+		reply.App.Diagnostics = text[:half] + text[len(text)-half:]
+	}
 	return reply.App, err
 }
 
