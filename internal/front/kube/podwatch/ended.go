@@ -1,6 +1,7 @@
 package podwatch
 
 import (
+	"hash/maphash"
 	"maps"
 	"time"
 
@@ -12,19 +13,22 @@ const endedFor = 2 * time.Minute
 
 // ended are the pods that have been counted, each with the time of its end. A look-up or a
 // replay may show one again, and no other start may take it.
-type ended map[types.UID]time.Time
+// It has no pointers, which would cost each collection time and keep pages of garbage from being returned.
+type ended map[uint64]int64
 
-func (e ended) has(uid types.UID) bool { return !e[uid].IsZero() }
+func uidKey(uid types.UID) uint64 { return maphash.String(nameSeed, string(uid)) }
+
+func (e ended) has(uid types.UID) bool { return e[uidKey(uid)] != 0 }
 
 func (e *ended) add(uid types.UID) {
 	if *e == nil {
 		*e = ended{}
 	}
-	(*e)[uid] = time.Now()
+	(*e)[uidKey(uid)] = time.Now().UnixNano()
 }
 
 func (e *ended) forgetBefore(then time.Time) {
-	if maps.DeleteFunc(*e, func(_ types.UID, at time.Time) bool { return at.Before(then) }); len(*e) == 0 {
+	if maps.DeleteFunc(*e, func(_ uint64, at int64) bool { return at < then.UnixNano() }); len(*e) == 0 {
 		*e = nil // a map never shrinks
 	}
 }

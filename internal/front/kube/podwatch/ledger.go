@@ -147,7 +147,7 @@ func (l *ledger) giveUpOldLocked() {
 	}
 	f := l.pods[oldest]
 	if l.dropLocked(oldest, f); f.job == nil { // a Job would take it up again
-		delete(l.ended, oldest) // which is never cleared while the watch is down
+		delete(l.ended, uidKey(oldest)) // which is never cleared while the watch is down
 	}
 }
 
