@@ -120,6 +120,11 @@ func (f *Front) adoptParked(ctx context.Context, pod *corev1.Pod, template strin
 	}
 	watcher := f.watchers.Expect(ctx, scope)
 	defer watcher.Expected()
+	// An earlier process had released it, and that patch may yet land. A parked start would not outlast another kill.
+	if released := watcher.StartOf(pod.UID); released != nil && !released.Parked() && !released.Over() {
+		f.keepParked(workload, template, pod, released)
+		return
+	}
 	start := workload.AdoptParked(admission.Request{Template: template, HidesTimeout: traits.HidesTimeout})
 	start.SetWorker(workerOf(pod, watcher))
 	f.orphans.Add(pod.UID, nil, workload.Policy().DedupeTTL)

@@ -151,6 +151,16 @@ func (l *ledger) giveUpOldLocked() {
 	}
 }
 
+// StartOf returns nil unless the pod is followed.
+func (l *ledger) StartOf(uid types.UID) *admission.Start {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if f := l.pods[uid]; f != nil {
+		return f.start
+	}
+	return nil
+}
+
 // Record reports one state of a pod to its start. late says that it may have been so for a while.
 func (l *ledger) Record(kind watch.EventType, pod *corev1.Pod, late bool) {
 	s := sight(pod, kind == watch.Deleted, late)
