@@ -34,6 +34,7 @@ type sighting struct {
 	over    bool
 	stalls  bool
 	gated   bool
+	pending bool // and perhaps long ago
 	birth   birth
 	log     logSource
 }
@@ -45,6 +46,7 @@ func sight(pod *corev1.Pod, deleted, late bool) sighting {
 		s.event.Cause.Image = failingImage(pod)
 	}
 	s.stalls, s.log = stalls(pod, s.event), logSourceOf(pod, s.event)
+	s.pending = late && !s.over && pod.Status.Phase == corev1.PodPending
 	s.gated, s.birth = Gated(pod), birth{name: pod.Name, generateName: pod.GenerateName, at: pod.CreationTimestamp.Time}
 	if owner := batch.Owner(pod); owner != nil {
 		s.job, s.birth.jobName, s.event = owner.UID, owner.Name, withoutGrace(s.event)
@@ -62,6 +64,8 @@ type followed struct {
 	pull    *blame.Cause // its last ErrImagePull
 	// unclaimed says that it was foreseen, and that no answer has named it.
 	unclaimed bool
+	// hadRun is what an earlier process knew. A list may have told it, ahead of the news that is replayed.
+	hadRun bool
 }
 
 // A ledger matches the news of one watch to the starts that the proxy admitted.
@@ -192,7 +196,7 @@ func (l *ledger) recordListed(pod *corev1.Pod) {
 // overtakenLocked is false for a list, which shows the present however old that is.
 func (l *ledger) overtakenLocked(s sighting) bool {
 	f := l.pods[s.uid]
-	return f != nil && s.birth.source != fromList && older(s.version, f.version)
+	return f != nil && s.birth.source != fromList && (older(s.version, f.version) || f.hadRun && s.pending)
 }
 
 func (l *ledger) recordLocked(s sighting) {

@@ -101,7 +101,7 @@ func (w *Watcher) restore(saved admission.RestoredStart) {
 		if former := w.pods[uid]; former != nil { // it was released twice, as a kill came before the first patch
 			former.start.Report(admission.Event{Phase: admission.Gone})
 		}
-		w.pods[uid] = &followed{start: saved.Start, version: load(&w.loop.rewoundFrom)}
+		w.pods[uid] = &followed{start: saved.Start, version: load(&w.loop.rewoundFrom), hadRun: !saved.RunningSince.IsZero()}
 		return
 	}
 	w.foreseen = append(w.foreseen, foreseen{saved.Start, saved.Worker, Origin{saved.Workload, saved.Profile, saved.Trial.Variant}, saved.AdmittedAt})
