@@ -60,9 +60,16 @@ func readAll(r io.Reader, claimed int64) ([]byte, error) {
 	if claimed <= 0 || claimed > maxTrustedLength {
 		return io.ReadAll(r)
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, claimed+bytes.MinRead))
-	_, err := buffer.ReadFrom(r)
-	return buffer.Bytes(), err
+	body := make([]byte, 0, claimed+1) // so that a read can tell of the end
+	for len(body) < cap(body) {
+		n, err := r.Read(body[len(body):cap(body)])
+		if body = body[:len(body)+n]; err == io.EOF {
+			return body, nil
+		} else if err != nil {
+			return body, err
+		}
+	}
+	return io.ReadAll(io.MultiReader(bytes.NewReader(body), r))
 }
 
 // refuseBody answers a create that cannot be held, unless it may pass unguarded.

@@ -55,14 +55,8 @@ func (p *Proxy) send(ctx context.Context, r *http.Request, body []byte, room *an
 // outbound is the request that ReverseProxy would send, without the copies that a stream needs.
 func (p *Proxy) outbound(ctx context.Context, r *http.Request, body []byte) *http.Request {
 	out := r.WithContext(ctx)
-	out.URL, out.Header, out.Close = new(*r.URL), make(http.Header, len(r.Header)), false
+	out.URL, out.Header, out.Close = new(*r.URL), outboundHeader(r.Header), false
 	(&httputil.ProxyRequest{In: r, Out: out}).SetURL(p.upstream)
-	maps.Copy(out.Header, r.Header)
-	dropHopHeaders(out.Header)
-	delete(out.Header, "Expect")
-	if out.Header["User-Agent"] == nil {
-		out.Header.Set("User-Agent", "") // or the transport would name itself
-	}
 
 	// The transport sees that such a body is in memory, and sends it in one write with the headers.
 	reread := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
@@ -78,6 +72,22 @@ func (p *Proxy) outbound(ctx context.Context, r *http.Request, body []byte) *htt
 	return out
 }
 
+// outboundHeader is the caller's own, unless that needs a change.
+func outboundHeader(in http.Header) http.Header {
+	passes := in["User-Agent"] != nil
+	for name := range in {
+		passes = passes && !isHopHeader(name) && name != "Expect"
+	}
+	if passes {
+		return in
+	}
+	out := http.Header{"User-Agent": {""}} // or the transport would name itself
+	maps.Copy(out, in)
+	dropHopHeaders(out)
+	delete(out, "Expect")
+	return out
+}
+
 // dropHopHeaders takes out those that are about one connection.
 func dropHopHeaders(header http.Header) {
 	for _, names := range header["Connection"] {
@@ -85,10 +95,13 @@ func dropHopHeaders(header http.Header) {
 			header.Del(strings.TrimSpace(name))
 		}
 	}
-	for name := range header {
-		switch name {
-		case "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
-			delete(header, name)
-		}
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return isHopHeader(name) })
+}
+
+func isHopHeader(name string) bool {
+	switch name {
+	case "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
+		return true
 	}
+	return false
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"hash/maphash"
-	"maps"
 	"net/http"
 	"slices"
 )
@@ -22,7 +21,12 @@ func Fingerprint(credentials http.Header, body []byte, parts ...string) string {
 		head = binary.BigEndian.AppendUint64(head, maphash.Bytes(seed, body))
 	}
 	head = binary.AppendUvarint(head, uint64(len(credentials)))
-	for _, name := range slices.Sorted(maps.Keys(credentials)) {
+	names := make([]string, 0, 8)
+	for name := range credentials {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for _, name := range names {
 		head = appendList(appendList(head, name), credentials[name]...)
 	}
 	sum := sha256.Sum256(appendList(head, parts...))

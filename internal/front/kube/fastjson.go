@@ -100,10 +100,9 @@ func readIdentity(answer []byte, into *metav1.ObjectMeta) error {
 	if err := cmp.Or(seekMember(decoder, "metadata"), enterObject(decoder)); err != nil {
 		return err
 	}
-	texts := map[string]*string{`"namespace"`: &into.Namespace, `"name"`: &into.Name, `"generateName"`: &into.GenerateName, `"uid"`: (*string)(&into.UID)}
 	for decoder.PeekKind() != '}' {
 		name, err := decoder.ReadValue()
-		switch text := texts[string(name)]; {
+		switch text := textOf(into, name); {
 		case err != nil:
 		case string(name) == `"managedFields"` && into.UID != "": // they come last, and are most of the answer
 			return nil
@@ -121,6 +120,20 @@ func readIdentity(answer []byte, into *metav1.ObjectMeta) error {
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func textOf(m *metav1.ObjectMeta, name jsontext.Value) *string {
+	switch string(name) {
+	case `"namespace"`:
+		return &m.Namespace
+	case `"name"`:
+		return &m.Name
+	case `"generateName"`:
+		return &m.GenerateName
+	case `"uid"`:
+		return (*string)(&m.UID)
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 // A lookup gets one pod or Job with its creator's rights, in the form that its creator reads.
 type lookup struct {
 	upstream *upstream
-	header   http.Header
+	creator  http.Header // of its request
 	target   target
 }
 
@@ -28,16 +28,16 @@ func (c *create) lookup() lookup {
 }
 
 func (f *Front) lookupFor(r *http.Request, t target) lookup {
-	header := credentials(r.Header)
-	if accept, ok := r.Header["Accept"]; ok {
-		header["Accept"] = accept
-	}
-	return lookup{upstream: f.upstream, header: header, target: t}
+	return lookup{upstream: f.upstream, creator: r.Header, target: t}
 }
 
 // get returns a nil pod if the server says that there is none.
 func (l lookup) get(ctx context.Context) (*proxy.Answer, *corev1.Pod, error) {
-	answer, done, err := l.upstream.ask(ctx, http.MethodGet, l.header.Clone(), nil, l.target.path()...)
+	header := credentials(l.creator)
+	if accept, ok := l.creator["Accept"]; ok {
+		header["Accept"] = accept
+	}
+	answer, done, err := l.upstream.ask(ctx, http.MethodGet, header, nil, l.target.path()...)
 	if err != nil {
 		return nil, nil, err
 	}
