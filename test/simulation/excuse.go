@@ -54,7 +54,8 @@ func (g *gaps) inGap(version int) bool {
 
 func (a *account) excused(o *object) excuse {
 	switch maker := cmp.Or(o.owner, o); {
-	case o.toldAt == 0 && a.inGap(o.verdictIn) && a.inGap(o.deletedIn):
+	// A listed pod that no answer has named waits for the replay, in memory alone.
+	case (o.toldAt == 0 || maker.request.unanswered) && a.inGap(o.verdictIn) && a.inGap(o.deletedIn):
 		return expired
 	case o.failed && (maker.request.overruled || a.hasOverruledDouble(maker)):
 		return overruled
