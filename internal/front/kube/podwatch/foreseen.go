@@ -71,7 +71,7 @@ func mayHaveMade(worker admission.Worker, clues []string, s sighting) bool {
 // indexLocked is that of the foreseen create which an unknown pod fits, or -1. Unless the watch has just
 // added the pod, only its age says that it is new.
 func (l *ledger) indexLocked(s sighting) int {
-	if j := l.jobs[s.job]; len(l.foreseen) == 0 || l.pods[s.uid] != nil || s.gated || l.ended.has(s.uid) || j != nil && j.admitted != nil {
+	if j := l.jobs[s.job]; len(l.foreseen) == 0 || l.pods[s.uid] != nil || s.gated || l.ended.has(s.uid) || j != nil && (j.admitted != nil || j.begun) {
 		return -1
 	}
 	clues := s.birth.clues()
