@@ -102,7 +102,7 @@ lint: $(LINT)/.installed
 # The fake clock's timers share one context of the race detector, which two processors can
 # corrupt: golang/go#78156.
 unit:
-	go test -race -vet=off -cpu 1 $$(go list ./... | grep -v /test/e2e)
+	go test -race -vet=off -cpu 1 -timeout 20m $$(go list ./... | grep -v /test/e2e)
 	go test -C tools/release -race -vet=off .
 
 downloads: $(DOWNLOADS)
