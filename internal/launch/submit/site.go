@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -12,7 +13,7 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/net/html/charset"
+	"golang.org/x/text/encoding/ianaindex"
 )
 
 const (
@@ -69,7 +70,13 @@ func (s site) load(path string, depth int) error {
 	}
 	defer file.Close()
 	decoder := xml.NewDecoder(file)
-	decoder.CharsetReader = charset.NewReaderLabel
+	decoder.CharsetReader = func(name string, r io.Reader) (io.Reader, error) {
+		encoding, err := ianaindex.IANA.Encoding(name)
+		if err != nil || encoding == nil {
+			return r, nil //nolint:nilerr // the keys that matter are ASCII
+		}
+		return encoding.NewDecoder().Reader(r), nil
+	}
 	var root element
 	if err := decoder.Decode(&root); err != nil {
 		return fmt.Errorf("%s is not Hadoop's XML: %w", path, err)
