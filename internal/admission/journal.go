@@ -35,7 +35,7 @@ func (s *Start) Foresee(worker Worker) {
 	s.AwaitNote()
 }
 
-// NoteWorker is Foresee without the wait. Notes are stored in order, so AwaitNote on the last of many is enough.
+// NoteWorker is Foresee without the wait. Call AwaitNote once all of a batch are noted.
 func (s *Start) NoteWorker(worker Worker) {
 	w := s.workload
 	w.mu.Lock()

@@ -54,6 +54,9 @@ func (f *Front) NewCreate(r *http.Request, body []byte) proxy.Create {
 			case key != "":
 				f.accepted.Add(key, struct{}{}, ttl)
 			}
+			if s.ctx.Err() != nil { // their updates may have gone to a stream that has ended
+				s.framework.report(tasks, admission.Unseen)
+			}
 			return answer
 		},
 	}

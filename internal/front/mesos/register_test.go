@@ -70,5 +70,8 @@ func TestAnAcceptJustAfterItsStreamHasEndedIsGuarded(t *testing.T) {
 		if time.Sleep(2 * lastCalls); len(r.front.listed()) > 0 {
 			r.t.Error("the subscription is never forgotten")
 		}
+		if time.Sleep(r.workload().Policy().StartTimeout); r.workload().Status().Failed > 0 {
+			r.t.Error("tasks of which there can be no news have failed")
+		}
 	})
 }

@@ -129,6 +129,7 @@ func TestTheSchedulerIsFoundAsHadoopFindsIt(t *testing.T) {
 		haSite:                            "one:8030 or two:9",
 
 		siteOf("host", "${env.UNSET_HOST:-rm-1}", schedulerKey, "${host}:9"):                                              "rm-1:9",
+		`<?xml version="1.0" encoding="ISO8859_1"?>` + plainSite:                                                          "rm:8030",
 		`<?xml version="1.0" encoding="ISO-8859-1"?><!-- ` + "\xe9 -->" + plainSite:                                       "rm:8030",
 		include + `<xi:include href="more.xml"/><property name="` + schedulerKey + `" value="late:1"/></configuration>`:   "final:1",
 		include + `<xi:include href="gone.xml"><xi:fallback>` + plainSite + `</xi:fallback></xi:include></configuration>`: "rm:8030",

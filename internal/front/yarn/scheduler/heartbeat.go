@@ -290,7 +290,7 @@ func (a *attempt) granted(f wire.Field) wire.Message {
 		w := &worker{identity: container.Text(containerIdentity), node: node, request: request, start: story.start, onTrial: onTrial}
 		a.workers.add(id, w)
 		w.start.NoteWorker(admission.Worker{Front: Name, Scope: a.id.String(), ID: fmt.Sprintf(workerID, id.attempt, id.number)})
-		a.workers.noted = w.start
+		a.workers.noted = append(a.workers.noted, w.start)
 		a.watch(id, w)
 	}
 	if !isProxyID(container.Int(containerRequestID, noRequestID)) {

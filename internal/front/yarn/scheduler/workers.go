@@ -62,7 +62,7 @@ type workers struct {
 	neverRan bool
 	// The live ones were so at aliveAt, the reply before the last: the last may be a repeat.
 	aliveAt, lastReply time.Time
-	noted              *admission.Start // the last of this reply's to go into the journal
+	noted              []*admission.Start // of this reply
 }
 
 func (ws *workers) add(id containerID, w *worker) {
@@ -207,7 +207,7 @@ func (ws *workers) complete(id containerID, status wire.Message, stableAfter tim
 	if w == nil {
 		return
 	}
-	ws.noted = w.start
+	ws.noted = append(ws.noted, w.start)
 	defer w.start.NoteEnd()
 	phase, cause := readEnding(status)
 	ran, known := ws.lifetime(w, status, stableAfter)
@@ -252,10 +252,10 @@ func (ws *workers) lifetime(w *worker, status wire.Message, stableAfter time.Dur
 
 // awaitNotes comes before the master has a reply, whose news the server will never repeat.
 func (ws *workers) awaitNotes() {
-	if ws.noted != nil {
-		ws.noted.AwaitNote()
-		ws.noted = nil
+	for _, start := range ws.noted {
+		start.AwaitNote()
 	}
+	ws.noted = nil
 }
 
 // review follows each reply, which is the only evidence that the others are still alive.
