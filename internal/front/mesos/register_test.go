@@ -58,7 +58,7 @@ func TestAnAcceptThatWasRepeatedBeforeAKillKeepsNoPlace(t *testing.T) {
 }
 
 func TestAnAcceptJustAfterItsStreamHasEndedIsGuarded(t *testing.T) {
-	eachRig(t, "", func(r *rig) {
+	eachRig(t, "breaker.start_timeout = '30s'", func(r *rig) {
 		r.hangUp()
 		synctest.Wait()
 		accept, _ := r.accept("worker", "a", 2)
