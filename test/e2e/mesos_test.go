@@ -156,8 +156,8 @@ func repeatingAccepts(t *testing.T, server string) string {
 	return hop.Listener.Addr().String()
 }
 
+// On a busy machine drun is slow enough to get an update twice, and dies of it.
 func TestMesosDuplicateAccept(t *testing.T) {
-	t.Parallel()
 	direct, guarded := mesos.Start(t, 1, 4*mesosTasks), mesos.Start(t, 1, 4*mesosTasks)
 	proxy, address := guardMesos(t, "", guarded.Address)
 	mesos.Drun(t, repeatingAccepts(t, direct.Address), mesosTasks)

@@ -20,7 +20,6 @@ import (
 
 // The front is put together here, since the program would check callers only on a listener off loopback.
 func TestVerdictOfABrokenAuthorizerIsNoDenial(t *testing.T) {
-	t.Parallel()
 	ns, log := cluster.NewNamespace(t), slog.New(slog.DiscardHandler)
 	upstream := rest.AnonymousClientConfig(ns.Admin)
 	upstream.BearerToken = ns.Token

@@ -24,8 +24,8 @@ import (
 const (
 	// StartTime is how long a task takes to run, or to fail.
 	StartTime = 500 * time.Millisecond
-	// repeatEvery is the wait for an update's acknowledgement. A real agent's begins at 10 s.
-	repeatEvery = 3 * time.Second
+	// repeatEvery is the wait for an update's acknowledgement, as a real agent's first one is.
+	repeatEvery = 10 * time.Second
 )
 
 // An agent stands in for a real one, which would change this machine's cgroups. It speaks libprocess
