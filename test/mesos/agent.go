@@ -39,6 +39,7 @@ type agent struct {
 	id      string
 	acks    map[string]chan struct{} // by the update's uuid
 	streams map[*Launch]*sync.Mutex  // held while one of the task's updates is unacknowledged
+	resumed chan struct{}            // closed, and replaced, when a framework has subscribed again
 }
 
 func startAgent(tb testing.TB, c *Cluster, name string, tasks int) {
@@ -47,7 +48,7 @@ func startAgent(tb testing.TB, c *Cluster, name string, tasks int) {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	a := &agent{ctx: tb.Context(), cluster: c, name: name, pid: "slave(1)@" + listener.Addr().String()}
+	a := &agent{ctx: tb.Context(), cluster: c, name: name, pid: "slave(1)@" + listener.Addr().String(), resumed: make(chan struct{})}
 	a.acks, a.streams = map[string]chan struct{}{}, map[*Launch]*sync.Mutex{}
 	server := &http.Server{Handler: a}
 	go func() { _ = server.Serve(listener) }()
@@ -104,6 +105,9 @@ func (a *agent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			a.cluster.updates--
 			delete(a.acks, m.Text(4))
 		}
+	case "UpdateFrameworkMessage":
+		close(a.resumed)
+		a.resumed = make(chan struct{})
 	case "KillTaskMessage":
 		for l := range a.streams {
 			if l.Running && l.framework == m.Message(1).Text(1) && l.Task == m.Message(2).Text(1) {
@@ -147,7 +151,8 @@ func (a *agent) finish(l *Launch) {
 	}
 }
 
-// update repeats a status until the framework has acknowledged it.
+// update repeats a status until the framework has acknowledged it. As a real agent does, it repeats it at once
+// for a framework that has come back.
 func (a *agent) update(l *Launch, status v1.TaskStatus) {
 	status.UUID, status.TaskID = make([]byte, 16), v1.TaskID{Value: l.Task}
 	_, _ = rand.Read(status.UUID)
@@ -167,9 +172,13 @@ func (a *agent) update(l *Launch, status v1.TaskStatus) {
 	update := wire.Message{}.Append(1, id(l.framework)).Append(3, id(status.AgentID.Value)).Append(4, encoded).
 		AppendFloat(5, float64(time.Now().Unix())).Append(6, status.UUID)
 	for {
+		a.cluster.mu.Lock()
+		resumed := a.resumed
+		a.cluster.mu.Unlock()
 		a.send("master", "StatusUpdateMessage", wire.Message{}.Append(1, update).Append(2, []byte(a.pid)))
 		select {
 		case <-time.After(repeatEvery):
+		case <-resumed:
 		case <-acknowledged:
 			return
 		case <-a.ctx.Done():
