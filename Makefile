@@ -50,7 +50,7 @@ E2E = $(MANAGER_ENV) \
 	RMPROXY_TEST_JAEGER=$(JAEGER) \
 	RMPROXY_TEST_HELM=$(HELM) \
 	RMPROXY_TEST_VALKEY=$(VALKEY) \
-	go test -race -vet=off -count=1 -v -parallel 20 $(SHORT) -timeout $(if $(RMPROXY_FAULTS_FOR),0,3h) -run '$(RUN)' ./test/e2e
+	go test -race -vet=off -count=1 -v -parallel 14 $(SHORT) -timeout $(if $(RMPROXY_FAULTS_FOR),0,3h) -run '$(RUN)' ./test/e2e
 
 BINARIES = $(ARCHS:%=bin/linux-%/rmproxy)
 RELEASE  = go run -C tools/release . -out '$(CURDIR)/dist' $(BINARIES:%=-binary '$(CURDIR)/%')

@@ -26,7 +26,8 @@ import (
 
 const mesosTasks = 8
 
-// mesosFrameworks are one for each encoding.
+// mesosFrameworks are one for each encoding. No test with drun runs beside other tests: on a busy machine it
+// dies of an update that it gets twice, or of a call that takes 10 s, with or without the proxy.
 var mesosFrameworks = map[string]func(t *testing.T, master string){
 	"drun":     func(t *testing.T, master string) { t.Helper(); mesos.Drun(t, master, mesosTasks) },
 	"protobuf": func(t *testing.T, master string) { t.Helper(); mesos.Keep(t, master, mesosTasks) },
@@ -63,7 +64,6 @@ func finishDrun(t *testing.T, c *mesos.Cluster, drun *process.Process) {
 func everyAgent(string) bool { return true }
 
 func TestMesosOutage(t *testing.T) {
-	t.Parallel()
 	const outage = time.Minute
 	for name, start := range mesosFrameworks {
 		t.Run(name, func(t *testing.T) {
@@ -101,7 +101,6 @@ func TestMesosOutage(t *testing.T) {
 }
 
 func TestMesosBadAgent(t *testing.T) {
-	t.Parallel()
 	for name, start := range mesosFrameworks {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -156,7 +155,6 @@ func repeatingAccepts(t *testing.T, server string) string {
 	return hop.Listener.Addr().String()
 }
 
-// On a busy machine drun is slow enough to get an update twice, and dies of it.
 func TestMesosDuplicateAccept(t *testing.T) {
 	direct, guarded := mesos.Start(t, 1, 4*mesosTasks), mesos.Start(t, 1, 4*mesosTasks)
 	proxy, address := guardMesos(t, "", guarded.Address)
@@ -223,7 +221,6 @@ func TestMesosRestartLosesNoTask(t *testing.T) {
 }
 
 func TestMesosShowsAnOutage(t *testing.T) {
-	t.Parallel()
 	collector, c := jaeger.Start(t), mesos.Start(t, 2, 4)
 	c.Break(everyAgent)
 	proxy, address := guardMesos(t, staysOpen+tracingTo(collector), c.Address)
@@ -289,7 +286,6 @@ func TestMesosExecFindsTheLeader(t *testing.T) {
 }
 
 func TestMesosStopsInAStormLoseNoFramework(t *testing.T) {
-	t.Parallel()
 	c, address := mesos.Start(t, 4, 4), loopback.Address()
 	proxy := rmproxy.Supervise(t, rmproxy.Binary(t), mesosTable(address, c.Address))
 	proxy.Configure(t, `mode = "observe"`) // so that drun is never quiet
