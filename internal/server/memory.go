@@ -9,7 +9,7 @@ import (
 )
 
 // heapShare leaves the rest of a container's memory for the program's file and the state's volume.
-const heapShare = 0.8
+const heapShare = 0.75
 
 // limitMemory has the garbage collector work harder before the container is killed. GOMEMLIMIT overrides it.
 func limitMemory(container memlimit.Provider, log *slog.Logger) {

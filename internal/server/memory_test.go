@@ -11,8 +11,8 @@ import (
 func TestGoIsToldTheContainersMemory(t *testing.T) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
 	t.Setenv("GOMEMLIMIT", "")
-	limitMemory(memlimit.Limit(10<<30), slog.New(slog.DiscardHandler))
-	if got := debug.SetMemoryLimit(-1); got != 8<<30 {
-		t.Errorf("the limit is %d, want 8 GiB of 10", got)
+	limitMemory(memlimit.Limit(256<<20), slog.New(slog.DiscardHandler))
+	if got := debug.SetMemoryLimit(-1); got != sidecarHeap {
+		t.Errorf("the limit is %d, want the %d under which the limits are tested", got, sidecarHeap)
 	}
 }
