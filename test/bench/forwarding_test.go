@@ -49,11 +49,11 @@ func compare(t *testing.T, title, path string) *comparison {
 	forms := newForms(t)
 	plain := newUpstream(forms).servePlain(t)
 	// Only rmproxy watches. Its pods vanish at once, or it would soon follow a million.
-	watched := newUpstream(forms, forms.vanished).servePlain(t)
-	c := &comparison{title: title, sidecar: startSidecar(t, watched, token, unlimited), answers: map[string]int{}, rates: map[string]float64{}}
+	watched := func() string { return newUpstream(forms, forms.vanished).servePlain(t) }
+	c := &comparison{title: title, sidecar: startSidecar(t, watched(), token, unlimited), answers: map[string]int{}, rates: map[string]float64{}}
 	peers := []*peer{
 		direct(plain), startNginx(t, plain, outOfReach), startHAProxy(t, plain),
-		startBare(t, plain), startTraefik(t, plain), startKubectl(t, plain), c.sidecar.peer,
+		startBare(t, plain), startTraefik(t, plain), startKubectl(t, plain), startStateless(t, watched(), token).peer, c.sidecar.peer,
 	}
 
 	var pods atomic.Int64

@@ -3,6 +3,8 @@ package bench
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -32,16 +34,33 @@ type sidecar struct {
 // sidecarBinary keeps its symbols, which take no memory, so that perf can name its functions.
 var sidecarBinary suite.Shared[string]
 
+// startSidecar keeps the state file in memory, as a pod's sidecar does.
 func startSidecar(tb testing.TB, upstream, token, config string) *sidecar {
 	tb.Helper()
+	volume, err := os.MkdirTemp("/dev/shm", "rmproxy-bench-") //nolint:usetesting // TempDir may be on a disk
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() { _ = os.RemoveAll(volume) })
+	return startRMProxy(tb, "rmproxy", upstream, token, fmt.Sprintf("%s[state]\nfile = %q\n", config, filepath.Join(volume, "state.json")))
+}
+
+// startStateless shows what the state file costs.
+func startStateless(tb testing.TB, upstream, token string) *sidecar {
+	tb.Helper()
+	return startRMProxy(tb, "rmproxy, no state file", upstream, token, unlimited)
+}
+
+func startRMProxy(tb testing.TB, name, upstream, token, config string) *sidecar {
+	tb.Helper()
 	binary := sidecarBinary.Get(tb, func() (string, error) { return build("cmd/rmproxy", "-ldflags=-w") })
-	p, address := newPeer(tb, "rmproxy")
+	p, address := newPeer(tb, name)
 	admin := loopback.Address()
 	file := p.write(tb, "config.toml", fmt.Sprintf("%s[kubernetes]\nlisten = %q\nkubeconfig = %q\n[admin]\nlisten = %q\n",
 		config, address, p.writeKubeconfig(tb, upstream, token), admin))
 
 	began := time.Now()
-	p.Process = process.StartFor(tb, process.Spec{Name: p.name, Dir: p.dir, Args: []string{binary, "run", "--config", file}})
+	p.Process = process.StartFor(tb, process.Spec{Name: "rmproxy", Dir: p.dir, Args: []string{binary, "run", "--config", file}})
 	s := &sidecar{peer: p, admin: &rmproxy.Proxy{Process: p.Process, AdminURL: "http://" + admin}}
 	for ; !p.Exited() && time.Since(began) < time.Minute; time.Sleep(time.Millisecond) {
 		if code, _ := loopback.Get(tb, s.admin.AdminURL+"/readyz"); code == http.StatusOK {
