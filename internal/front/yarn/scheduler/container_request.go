@@ -177,7 +177,8 @@ func (r *containerRequest) resolveDoubt() {
 	}
 }
 
-// grant accounts for one container. One that the master did not want has no start.
+// grant accounts for one container. One that the master did not want has no start, and one that it may
+// have wanted is on trial.
 func (r *containerRequest) grant() (story admitted, onTrial bool) {
 	r.delivered++
 	r.lastGrants++
@@ -186,13 +187,16 @@ func (r *containerRequest) grant() (story admitted, onTrial bool) {
 		story, r.withdrawn = r.withdrawn[0], r.withdrawn[1:]
 	case len(r.asked) > 0:
 		story, r.asked = r.asked[0], r.asked[1:]
-	case r.wanted > 0: // more than was admitted
+	case r.wanted+r.doubted > 0: // more than was admitted
 		story = r.admitted(r.demand.Adopt())
 	}
-	if r.wanted == 0 {
-		r.doubted = max(r.doubted-1, 0)
+	if r.wanted+r.doubted == 0 {
 		end(story.start)
 		return admitted{}, false
+	}
+	if r.wanted == 0 {
+		r.doubted--
+		return story, true
 	}
 	r.wanted--
 	if r.trial != nil {

@@ -39,6 +39,32 @@ func TestReleaseOfAnotherWorkerDoesNotEndATrial(t *testing.T) {
 	})
 }
 
+// The server may grant more than its row holds, from a count that has since been overwritten.
+func TestContainersThatWereInDoubtAreFollowed(t *testing.T) {
+	for name, tc := range map[string]struct{ wanted, failed int }{"used": {17, 5}, "handed back": {1, 1}} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, nil, func(f *fixture) {
+				f.master.forgetful = true
+				f.master.want(16, small)
+				f.run(20)
+				f.master.table[small] = 17 - tc.wanted
+				f.master.want(tc.wanted, small)
+				f.master.heartbeat()
+				f.check(f.cluster.pending() == 1)
+				for s, row := range f.cluster.rows {
+					f.cluster.rows[s] = row.WithInt(askCount, 5)
+				}
+				f.cluster.tick()
+				f.cluster.capacity = 0
+				f.run(2)
+				f.cluster.fresh, f.cluster.fault = []int64{17, 18, 19, 20, 21}, everywhere
+				f.run(20)
+				f.check(f.cluster.granted == 21 && f.status().Failed == tc.failed)
+			})
+		})
+	}
+}
+
 func TestHugeAskIsFollowedInPartAndMetInFull(t *testing.T) {
 	inBubble(t, func(f *fixture) { f.policy.Limiter.Rate, f.policy.Limiter.Burst = 4000, 4000 }, func(f *fixture) {
 		f.cluster.capacity = 0
