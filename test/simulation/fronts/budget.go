@@ -100,6 +100,9 @@ func (w *world) checkTotal() {
 			w.note("%s has failed; its excuse is %q", s.name, s.excuse)
 		}
 	}
+	if w.tally.uncharged = w.failures - w.spent; w.tally.failures[""] == w.failures {
+		w.tally.exact = w.failures
+	}
 	if certain := w.tally.failures[""]; w.spent < certain {
 		w.fail(exact, "%d failures have been charged, want %d to %d", w.spent, certain, w.failures)
 	}

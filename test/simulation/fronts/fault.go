@@ -95,11 +95,14 @@ type tally struct {
 	episodes, tasks, starts, exhausted int
 	// failures are by the reason why the budget may miss them, and under "" those that it must count.
 	failures map[excuse]int
+	// exact counts those of the episodes in which none had an excuse.
+	exact, uncharged int
 }
 
 func (t *tally) Add(other tally) {
 	t.faults, t.failures = sum(t.faults, other.faults), sum(t.failures, other.failures)
 	t.episodes, t.tasks, t.starts, t.exhausted = t.episodes+other.episodes, t.tasks+other.tasks, t.starts+other.starts, t.exhausted+other.exhausted
+	t.exact, t.uncharged = t.exact+other.exact, t.uncharged+other.uncharged
 }
 
 func sum[K comparable](to, more map[K]int) map[K]int {
@@ -140,5 +143,6 @@ func (t *tally) String() string {
 			fmt.Fprintf(&out, "\n%9d  more could be missed: %s", t.failures[e], e)
 		}
 	}
+	fmt.Fprintf(&out, "\n%9d  of these were not charged; %d failures were in episodes with no excuse", t.uncharged, t.exact)
 	return out.String()
 }

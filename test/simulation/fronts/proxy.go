@@ -62,7 +62,7 @@ func (w *world) mayObserve() bool     { return w.now() < w.observedUntil }
 func (w *world) configure() {
 	budget, tuning, observes := ampleBudget+w.random.IntN(ampleBudget), "", false
 	if w.storms() {
-		if tuning, observes = oneOf(w, tunings...), w.oneIn(25); w.oneIn(4) {
+		if tuning, observes = oneOf(w, tunings...), !w.strict && w.oneIn(25); w.oneIn(4) {
 			budget = w.spent + 1 + w.random.IntN(6)
 		}
 	}

@@ -69,6 +69,7 @@ type world struct {
 	random    *rand.Rand
 	began     time.Time
 	storm     time.Duration
+	strict    bool
 	ended     chan struct{}
 	over      bool
 	violation string
@@ -90,6 +91,8 @@ func (w *world) run(seed uint64, newStage func(*world) stage) {
 	w.random, w.ended = rand.New(rand.NewPCG(seed, 0)), make(chan struct{})
 	time.Sleep(w.between(0, 24*time.Hour)) // which seeds the runtime
 	w.began, w.storm = time.Now(), w.between(time.Minute, 3*time.Minute)
+	// What the budget may miss could hide what it must not, so a third of the episodes leave out the usual excuses.
+	w.strict = w.oneIn(3)
 	w.stage = newStage(w)
 	w.planFaults()
 	w.planTasks()
@@ -119,7 +122,7 @@ func (w *world) run(seed uint64, newStage func(*world) stage) {
 // planTasks has them asked for in bursts, during the storm.
 func (w *world) planTasks() {
 	for range 6 + w.random.IntN(10) {
-		at, kind, whims := w.between(0, w.storm), w.random.IntN(kinds), w.oneIn(4)
+		at, kind, whims := w.between(0, w.storm), w.random.IntN(kinds), !w.strict && w.oneIn(4)
 		for range 1 + w.random.IntN(8) {
 			t := &task{id: w.undone, kind: kind, whim: whims}
 			w.undone++

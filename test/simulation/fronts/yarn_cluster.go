@@ -215,7 +215,7 @@ func (y *yarn) answer() {
 
 // launch is the master's call to a NodeManager.
 func (y *yarn) launch(c *container) bool {
-	if c.over || y.strikes(refusedLaunch, c.name) {
+	if c.over || !y.strict && y.strikes(refusedLaunch, c.name) {
 		return false
 	}
 	c.subState, c.late = 1, y.now()-c.sentAt > stableAfter-7*time.Second // it fetches the files

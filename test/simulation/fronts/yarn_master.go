@@ -31,7 +31,7 @@ type appMaster struct {
 }
 
 func newAppMaster(y *yarn) *appMaster {
-	m := &appMaster{world: y.world, cluster: y, serial: -1, tasks: map[*container]*task{}, forgetful: y.oneIn(5)}
+	m := &appMaster{world: y.world, cluster: y, serial: -1, tasks: map[*container]*task{}, forgetful: !y.strict && y.oneIn(5)}
 	m.isSpark, m.priorities[1] = !m.forgetful && y.oneIn(3), y.random.Int64N(2)
 	m.retryPause = oneOf(y.world, time.Second, time.Second, time.Second, 3*time.Second, 30*time.Second)
 	return m
