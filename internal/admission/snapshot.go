@@ -122,12 +122,19 @@ func (w *Workload) snapshot() Snapshot {
 }
 
 func (s *Start) snapshotLocked() StartSnapshot {
-	carrier := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), s.traced.parent), carrier)
 	return StartSnapshot{
 		Worker: s.worker, Node: s.placement.Node, AdmittedAt: s.admittedAt, PlacedSince: s.placement.PlacedAt, RunningSince: s.runningSince,
-		Traceparent: carrier.Get("traceparent"), Trial: s.trial.Snapshot(),
+		Traceparent: s.traced.traceparent(), Trial: s.trial.Snapshot(),
 	}
+}
+
+func (t *tracing) traceparent() string {
+	if t == untraced {
+		return ""
+	}
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), t.parent), carrier)
+	return carrier.Get("traceparent")
 }
 
 // Restore fills a new core, and returns the starts by the front that named them. After

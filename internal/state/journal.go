@@ -2,45 +2,36 @@ package state
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"io"
 	"os"
 	"sync"
-	"sync/atomic"
-	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/rmproxy/rmproxy/internal/admission"
 )
 
-const (
-	maxQueuedNotes = 4096
-	// maxJournalBytes is reached only while the state file cannot be written. A sidecar can restore two such
-	// journals on top of all the workers that it follows.
-	maxJournalBytes = 4 << 20
-	// noteWait is the most that a disk may delay a create. Once one has waited in vain, others do not wait.
-	noteWait = 500 * time.Millisecond
-)
+// maxJournalBytes is reached only while the state file cannot be written. A sidecar can restore two such
+// journals on top of all the workers that it follows.
+const maxJournalBytes = 4 << 20
 
 // A journal has the starts that are newer than the state file, one to a line. It is not synced,
 // since it need only outlast the process. A note that cannot be written is left to the next save.
 type journal struct {
 	// Notes go to path. A save moves that to covered before its snapshot, and removes it afterwards.
 	path, covered string
-	queue         chan *queuedNote
-	stalled       atomic.Bool
 
-	mu    sync.Mutex
-	file  *os.File
-	bytes int64
-}
-
-type queuedNote struct {
-	admission.Note
-	written chan struct{}
+	mu      sync.Mutex
+	file    *os.File
+	bytes   int64
+	scratch [16 << 10]byte
 }
 
 func newJournal(statePath string) *journal {
-	return &journal{path: statePath + ".journal", covered: statePath + ".journal-old", queue: make(chan *queuedNote, maxQueuedNotes)}
+	return &journal{path: statePath + ".journal", covered: statePath + ".journal-old"}
 }
 
 // read passes over a line that was cut short.
@@ -62,51 +53,22 @@ func (j *journal) read() (notes []admission.Note) {
 	return notes
 }
 
-// note implements admission.Journal.
-func (j *journal) note(note admission.Note) (await func()) {
-	written := make(chan struct{})
-	select {
-	case j.queue <- &queuedNote{note, written}:
-	default:
-		return nil
-	}
-	return func() {
-		if j.stalled.Load() {
-			return
-		}
-		select {
-		case <-written:
-		case <-time.After(noteWait):
-			j.stalled.Store(true)
-		}
-	}
-}
-
-func (j *journal) run(stop <-chan struct{}) {
-	for {
-		select {
-		case queued := <-j.queue:
-			j.write(queued.Note)
-			j.stalled.Store(false)
-			close(queued.written)
-		case <-stop:
-			j.stalled.Store(true)
-			return
-		}
-	}
-}
-
-func (j *journal) write(note admission.Note) {
-	line, err := json.Marshal(note)
+func (j *journal) write(notes []admission.Note) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if err == nil && j.file == nil {
+	lines := bytes.NewBuffer(j.scratch[:0])
+	for i := range notes {
+		lines.WriteByte('\n') // first, since the line before may have been cut short
+		_ = jsonv2.MarshalWrite(lines, &notes[i], jsontext.AllowInvalidUTF8(true))
+	}
+	var err error
+	if j.file == nil {
 		if j.file, err = os.OpenFile(j.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
 			j.bytes, err = j.file.Seek(0, io.SeekEnd) // an earlier process may have begun it
 		}
 	}
-	if err == nil && j.bytes+int64(len(line)) < maxJournalBytes {
-		n, _ := j.file.Write(append([]byte("\n"), line...)) // the line before may have been cut short
+	if err == nil && j.bytes+int64(lines.Len()) <= maxJournalBytes {
+		n, _ := j.file.Write(lines.Bytes())
 		j.bytes += int64(n)
 	}
 }

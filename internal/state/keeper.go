@@ -83,8 +83,9 @@ func Open(path string, core *admission.Core, log *slog.Logger) (*Keeper, error) 
 		}
 	}
 	if k.closed, k.close = context.WithCancel(context.Background()); k.path != "" {
-		core.SetJournal(k.journal.note)
-		k.running.Go(func() { k.journal.run(k.closed.Done()) })
+		notes := newNoteQueue(k.closed)
+		core.SetJournal(notes.add)
+		k.running.Go(func() { notes.serve(k.journal.write) })
 	}
 	return k, nil
 }
