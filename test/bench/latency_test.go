@@ -24,7 +24,10 @@ func TestLatency(t *testing.T) {
 	ns, forms := cluster.NewNamespace(t), newForms(t)
 	sidecar := startSidecar(t, ns.URL, ns.Token, unlimited)
 	// What the second direct way seems to add is the method's noise.
-	ways := []*peer{direct(ns.URL), {name: "direct again", url: ns.URL}, startNginx(t, ns.URL, outOfReach), startBare(t, ns.URL), sidecar.peer}
+	ways := []*peer{
+		direct(ns.URL), {name: "direct again", url: ns.URL}, startNginx(t, ns.URL, outOfReach),
+		startStateless(t, ns.URL, ns.Token).peer, startBare(t, ns.URL), sidecar.peer,
+	}
 	client := &http.Client{
 		Transport: &http.Transport{TLSClientConfig: loopback.Cert(t).ClientTLS(), ForceAttemptHTTP2: true},
 		Timeout:   answerTimeout,
