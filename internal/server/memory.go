@@ -8,12 +8,12 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// heapShare leaves the rest of a container's memory for the program's file and the state's volume.
-const heapShare = 0.75
+// HeapShare leaves the rest of a container's memory for the program's file and the state's volume.
+const HeapShare = 0.75
 
 // limitMemory has the garbage collector work harder before the container is killed. GOMEMLIMIT overrides it.
 func limitMemory(container memlimit.Provider, log *slog.Logger) {
-	limit, err := memlimit.Set(memlimit.WithProvider(container), memlimit.WithRatio(heapShare))
+	limit, err := memlimit.Set(memlimit.WithProvider(container), memlimit.WithRatio(HeapShare))
 	if err == nil && limit < math.MaxInt64 { // most errors say that there are no cgroups
 		log.Info("memory is limited", "heap_mib", limit>>20)
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rmproxy/rmproxy/internal/inject"
+	"github.com/rmproxy/rmproxy/internal/server"
 )
 
 // SupervisedFlag marks the process that serves in an ordinary sidecar.
@@ -72,8 +73,8 @@ func (s supervisor) run(ctx context.Context) {
 func (s supervisor) runChild(ctx context.Context, hangups <-chan os.Signal) error {
 	child := exec.CommandContext(ctx, s.command[0], s.command[1:]...)
 	child.Stdout, child.Stderr, child.WaitDelay = os.Stdout, os.Stderr, stopTimeout
-	if s.memoryLimit > 0 {
-		child.Env = append(os.Environ(), fmt.Sprint("GOMEMLIMIT=", s.memoryLimit/4*3))
+	if s.memoryLimit > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		child.Env = append(os.Environ(), fmt.Sprint("GOMEMLIMIT=", int64(float64(s.memoryLimit)*server.HeapShare)))
 	}
 	// The end of this pipe stops the child, which so cannot outlive this process.
 	leash, err := child.StdinPipe()

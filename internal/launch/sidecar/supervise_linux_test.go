@@ -31,3 +31,13 @@ func TestAChildIsReplacedBeforeTheKernelKillsItsContainer(t *testing.T) {
 		t.Errorf("the log is %q, want a start, a kill and another start", lines)
 	}
 }
+
+func TestAChildHasAShareOfItsContainerUnlessTheUserSetsItsHeap(t *testing.T) {
+	for set, want := range map[string]string{"": "51539607552", "100MiB": "100MiB"} {
+		t.Setenv("GOMEMLIMIT", set)
+		s := supervisor{command: []string{"sh", "-c", `test "$GOMEMLIMIT" = "$0"`, want}, memoryLimit: 64 << 30, log: slog.New(slog.DiscardHandler)}
+		if err := s.runChild(t.Context(), nil); err != nil {
+			t.Errorf("with GOMEMLIMIT=%q the child's is not %s: %v", set, want, err)
+		}
+	}
+}
