@@ -82,7 +82,6 @@ type Options struct {
 // A Relay passes the connections of clients on to one server.
 type Relay struct {
 	options Options
-	dial    func(ctx context.Context, network, address string) (net.Conn, error)
 
 	// draining ends when Close begins, and alive when its grace is over.
 	draining, alive context.Context
@@ -100,10 +99,10 @@ type Relay struct {
 // New returns a relay. It opens no connection.
 func New(options Options) *Relay {
 	options.Log = options.Log.With("upstream", options.Upstream)
-	r := &Relay{options: options, dial: options.Dial}
-	if r.dial == nil {
-		r.dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
+	if options.Dial == nil {
+		options.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	}
+	r := &Relay{options: options}
 	r.draining, r.drain = context.WithCancel(context.Background())
 	r.alive, r.kill = context.WithCancel(context.Background())
 	r.connections.SetLimit(maxConnections)
@@ -153,7 +152,7 @@ func (r *Relay) Close() {
 
 // relay serves one client, and closes both its connections as soon as either is done.
 func (r *Relay) relay(client net.Conn) {
-	server, err := r.dial(r.draining, "tcp", r.options.Upstream)
+	server, err := r.options.Dial(r.draining, "tcp", r.options.Upstream)
 	if err != nil {
 		if r.draining.Err() == nil {
 			r.unreachable.Do(func() {

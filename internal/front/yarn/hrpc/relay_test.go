@@ -18,7 +18,7 @@ func quietRelay() *Relay { return New(Options{Log: slog.New(slog.DiscardHandler)
 
 func TestUnreachableServerIsLoggedSparingly(t *testing.T) {
 	withRig(t, nil, func(r *rig) {
-		r.dial = refuse
+		r.options.Dial = refuse
 		for range 2 {
 			for range 3 {
 				r.knock().wantClosed()
@@ -40,7 +40,7 @@ func TestRefusedClientReadsAnOrderlyEnd(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := quietRelay()
-	r.dial = refuse
+	r.options.Dial = refuse
 	defer r.Close()
 	defer client.Close()
 	if _, err := io.WriteString(client, saslPreamble); err != nil {

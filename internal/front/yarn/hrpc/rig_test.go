@@ -59,7 +59,7 @@ func withRig(t *testing.T, h Handler, test func(*rig)) {
 				r.reports = append(r.reports, report{string(identifier), reason})
 			},
 		})
-		r.dial = func(context.Context, string, string) (net.Conn, error) {
+		r.options.Dial = func(context.Context, string, string) (net.Conn, error) {
 			near, far := net.Pipe()
 			r.dialed <- far
 			return near, nil
