@@ -19,16 +19,17 @@ import (
 type disk struct {
 	*noteQueue
 
+	t      *testing.T
 	close  context.CancelFunc
 	writes chan []int // the numbers of the notes in each
 }
 
-func onDisk(t *testing.T, writeTakes time.Duration, test func(*testing.T, *disk)) {
+func onDisk(t *testing.T, writeTakes time.Duration, test func(*disk)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		open, closeQueue := context.WithCancel(t.Context())
 		defer closeQueue()
-		d := &disk{noteQueue: newNoteQueue(open), close: closeQueue, writes: make(chan []int, 10)}
+		d := &disk{noteQueue: newNoteQueue(open), t: t, close: closeQueue, writes: make(chan []int, 10)}
 		go d.serve(func(notes []admission.Note) {
 			select {
 			case <-time.After(writeTakes):
@@ -40,7 +41,7 @@ func onDisk(t *testing.T, writeTakes time.Duration, test func(*testing.T, *disk)
 			}
 			d.writes <- numbers
 		})
-		test(t, d)
+		test(d)
 	})
 }
 
@@ -54,63 +55,63 @@ func (d *disk) delay(number int) time.Duration {
 }
 
 func TestNotesThatComeDuringAWriteShareTheNext(t *testing.T) {
-	onDisk(t, time.Millisecond, func(t *testing.T, d *disk) {
+	onDisk(t, time.Millisecond, func(d *disk) {
 		d.add(admission.Note{Number: 1})
 		synctest.Wait()
 		d.add(admission.Note{Number: 2})
 		if got := d.delay(3); got != 2*time.Millisecond {
-			t.Errorf("the create waited %v, want the time of two writes", got)
+			d.t.Errorf("the create waited %v, want the time of two writes", got)
 		}
 		if first, second := <-d.writes, <-d.writes; !slices.Equal(first, []int{1}) || !slices.Equal(second, []int{2, 3}) {
-			t.Errorf("the writes were %v and %v, want [1] and [2 3]", first, second)
+			d.t.Errorf("the writes were %v and %v, want [1] and [2 3]", first, second)
 		}
 	})
 }
 
 func TestASlowDiskDelaysNoCreateBeyondItsLimit(t *testing.T) {
-	onDisk(t, noteWait-time.Millisecond, func(t *testing.T, d *disk) {
+	onDisk(t, noteWait-time.Millisecond, func(d *disk) {
 		d.add(admission.Note{Number: 1})
 		synctest.Wait()
 		if got := d.delay(2); got != noteWait {
-			t.Errorf("the create waited %v, want %v", got, noteWait)
+			d.t.Errorf("the create waited %v, want %v", got, noteWait)
 		}
 	})
 }
 
 func TestAStalledDiskDelaysOnlyTheFirstCreateAndLosesNoNote(t *testing.T) {
-	onDisk(t, time.Minute, func(t *testing.T, d *disk) {
+	onDisk(t, time.Minute, func(d *disk) {
 		if first, second := d.delay(1), d.delay(2); first != noteWait || second != 0 {
-			t.Errorf("the creates waited %v and %v, want %v and 0", first, second, noteWait)
+			d.t.Errorf("the creates waited %v and %v, want %v and 0", first, second, noteWait)
 		}
 		if got := slices.Concat(<-d.writes, <-d.writes); !slices.Equal(got, []int{1, 2}) {
-			t.Errorf("%v were written, want [1 2]", got)
+			d.t.Errorf("%v were written, want [1 2]", got)
 		}
 		synctest.Wait()
 		if got := d.delay(3); got != noteWait {
-			t.Errorf("once the disk has caught up a create waited %v, want %v", got, noteWait)
+			d.t.Errorf("once the disk has caught up a create waited %v, want %v", got, noteWait)
 		}
 	})
 }
 
 func TestAStalledDiskKeepsALimitedNumberOfNotes(t *testing.T) {
-	onDisk(t, time.Minute, func(t *testing.T, d *disk) {
+	onDisk(t, time.Minute, func(d *disk) {
 		d.delay(0)
 		for number := range 2 * maxQueuedNotes {
 			d.delay(number)
 		}
 		<-d.writes
 		if got := len(<-d.writes); got != maxQueuedNotes {
-			t.Errorf("%d notes were kept, want %d", got, maxQueuedNotes)
+			d.t.Errorf("%d notes were kept, want %d", got, maxQueuedNotes)
 		}
 	})
 }
 
 func TestAClosedQueueDelaysNoCreate(t *testing.T) {
-	onDisk(t, time.Minute, func(t *testing.T, d *disk) {
+	onDisk(t, time.Minute, func(d *disk) {
 		d.close()
 		synctest.Wait()
 		if got := d.delay(1) + d.delay(2); got != 0 {
-			t.Errorf("the creates waited %v", got)
+			d.t.Errorf("the creates waited %v", got)
 		}
 	})
 }
