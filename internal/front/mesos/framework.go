@@ -81,9 +81,12 @@ func (fw *framework) launch(ctx context.Context, w *admission.Workload, infos []
 		demand.Set(0)
 		t.start.TraceUnder(trace.SpanContextFromContext(ctx), taskKey.String(t.id))
 		t.start.Report(admission.Event{Phase: admission.Placed, Node: t.agent})
-		t.start.Foresee(admission.Worker{Front: Name, Scope: fw.id, ID: t.id})
+		t.start.NoteWorker(admission.Worker{Front: Name, Scope: fw.id, ID: t.id})
 		fw.followLocked(t)
 		tasks = append(tasks, t)
+	}
+	for _, t := range tasks {
+		t.start.AwaitNote()
 	}
 	trace.SpanFromContext(ctx).SetName("ACCEPT")
 	trace.SpanFromContext(ctx).SetAttributes(admission.WorkloadKey.String(fw.name))

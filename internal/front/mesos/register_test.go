@@ -75,3 +75,21 @@ func TestAnAcceptJustAfterItsStreamHasEndedIsGuarded(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAcceptWaitsOnceForTheNotesOfAllItsTasks(t *testing.T) {
+	const writeTakes = 400 * time.Millisecond
+	eachRig(t, "", func(r *rig) {
+		r.core.SetJournal(func(admission.Note) func() {
+			written := time.Now().Add(writeTakes)
+			return func() {
+				if time.Sleep(time.Until(written)); len(r.taken(scheduler.Call_ACCEPT)) > 0 {
+					r.t.Error("the ACCEPT was sent before its notes were written")
+				}
+			}
+		})
+		c, _ := r.accept("task", "a1", 20)
+		if began := time.Now(); r.call(c) != http.StatusAccepted || time.Since(began) != writeTakes {
+			r.t.Errorf("the ACCEPT was answered after %v, want 202 after %v", time.Since(began), writeTakes)
+		}
+	})
+}
