@@ -125,7 +125,9 @@ func TestABatchIsReadBackWholeAfterALineThatWasCutShort(t *testing.T) {
 	notes := make([]admission.Note, 200) // more than its scratch buffer holds
 	for i := range notes {
 		notes[i] = admission.Note{Workload: "jobs/<etl>\n", Profile: admission.TaskRunner, Number: i, Ended: i%2 == 0, Start: admission.StartSnapshot{
-			Worker: admission.Worker{Front: "kubernetes", Clue: "c"}, AdmittedAt: time.Unix(1e9, 1), Trial: breaker.TrialSnapshot{Probe: true},
+			Worker: admission.Worker{Front: "kubernetes", Scope: "jobs", ID: "uid", Clue: "c", After: "7"}, Node: "n1", Traceparent: "00-1-2-01",
+			AdmittedAt: time.Unix(1e9, 1), PlacedSince: time.Unix(1e9, 2), RunningSince: time.Unix(1e9, 3),
+			Trial: breaker.TrialSnapshot{Variant: "v", Started: true, Failed: true, Final: true, Charged: true, Waived: true, Probe: true},
 		}}
 	}
 	notes[0].Workload = "jobs/\xff"

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rmproxy/rmproxy/breaker"
+	"github.com/rmproxy/rmproxy/internal/admission"
 )
 
 // restart is a kill just after a save, in which the front's section may be an earlier one.
@@ -69,5 +70,36 @@ func TestReleaseThatAKillCutsShortIsFinishedWithItsOwnStart(t *testing.T) {
 		if got := f.want(breaker.Paused, 1, 0, 5); got.Admitted != 6 {
 			t.Errorf("%d were admitted, want 6", got.Admitted)
 		}
+	})
+}
+
+// holdNotes keeps all notes from being written until write is called.
+func (f *fixture) holdNotes() (write func()) {
+	written := make(chan struct{})
+	f.core.SetJournal(func(admission.Note) func() { return func() { <-written } })
+	return func() { close(written) }
+}
+
+func TestAPodIsNotCreatedBeforeItsNoteIsWritten(t *testing.T) {
+	inBubble(t, setup{}, func(f *fixture) {
+		write := f.holdNotes()
+		go f.try(worker("a"))
+		pass(time.Second)
+		before := len(f.cluster.Pods())
+		write()
+		if pass(time.Second); before != 0 || len(f.cluster.Pods()) != 1 {
+			t.Errorf("there were %d pods before the write and %d after it, want 0 and 1", before, len(f.cluster.Pods()))
+		}
+	})
+}
+
+func TestAParkedPodIsNotReleasedBeforeItsNoteIsWritten(t *testing.T) {
+	inOutage(t, longOutage, func(f *fixture) {
+		f.park("a")
+		write := f.holdNotes()
+		f.reset()
+		f.wantGated(time.Second, "a")
+		write()
+		f.wantGated(time.Second)
 	})
 }

@@ -133,3 +133,18 @@ func TestRowKeepsItsRequestIDThroughAKillDuringItsFirstHeartbeat(t *testing.T) {
 		f.check(f.cluster.pending() == 4)
 	})
 }
+
+func TestAMasterGetsNoContainerBeforeItsNoteIsWritten(t *testing.T) {
+	inBubble(t, withNotes, func(f *fixture) {
+		awaited := 0
+		f.core.SetJournal(func(admission.Note) func() {
+			return func() {
+				awaited++
+				f.check(len(f.master.workers) == 0)
+			}
+		})
+		f.master.want(8, small)
+		f.run(5)
+		f.check(awaited == 8 && len(f.master.workers) == 8)
+	})
+}
