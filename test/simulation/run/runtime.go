@@ -31,7 +31,8 @@ type synctestBubble struct {
 	{"src/runtime/time.go", "t.rand = cheaprand()", "t.rand = getg().bubble.draw()"},
 	{"src/runtime/proc.go", "if randomizeScheduler && next && randn(2) == 0 {", "if next && (gp.bubble == nil || gp.bubble.draw()%2 == 0) {"},
 
-	// Goroutines that overflow a processor's queue come back by a count that earlier bubbles have moved.
+	// Goroutines that yield, or overflow a processor's queue, come back by a count that earlier bubbles have moved.
+	{"src/runtime/proc.go", "if preempted && sched.gcwaiting.Load() {", "if gp.bubble != nil || preempted && sched.gcwaiting.Load() {"},
 	{"src/runtime/runtime2.go", "[256]guintptr", "[4096]guintptr"},
 	{"src/runtime/proc.go", "batch *[256]guintptr", "batch *[4096]guintptr"},
 
