@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,9 +55,11 @@ func TestStateLetsFlinkCarryOnAfterAKill(t *testing.T) {
 		Upstream: ns.URL, Token: ns.Token, Config: keepState + "breaker = { cooldown = '45s', budget = 100 }\n",
 	})
 	manager := flink.Start(t, sidecar.URL)
-	await.For(t, "every start to have failed", time.Minute, func() bool {
+	// A kill that cut off a create's answer would leave Flink with a pod too many.
+	await.For(t, "every start to have failed, and Flink to have its parked replacement", time.Minute, func() bool {
 		got := sidecar.Workload(t)
-		return got.State == "open" && got.Failed == got.Admitted
+		return got.State == "open" && got.Failed == got.Admitted && got.Parked == outageWorkers &&
+			strings.Count(manager.Log(), " is created.") == got.Admitted+got.Parked
 	})
 	before := sidecar.Workload(t)
 
