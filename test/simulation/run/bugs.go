@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -77,19 +78,16 @@ var bugs = []bug{
 	}},
 }
 
-// faultsPerBug is a tenth of the long run.
-const faultsPerBug = "100000"
-
 var violation = regexp.MustCompile(`_test.go:\d+: (.*)\n.*SEED=(\d+)`)
 
-// plantEach takes the bugs whose story has the word.
+// plantEach takes the bugs whose story has the word. Each must be caught within the long run.
 func plantEach(ctx context.Context, dir string, chosen []front, word string) error {
 	var errs []error
 	for _, b := range bugs {
 		if !slices.Contains(chosen, b.front) || !strings.Contains(b.story, word) {
 			continue
 		}
-		simulation, err := b.front.build(ctx, dir, []edit{b.edit}, "-faults", faultsPerBug)
+		simulation, err := b.front.build(ctx, dir, []edit{b.edit}, "-faults", strconv.Itoa(b.front.shareOf(*faults)))
 		if err != nil {
 			return fmt.Errorf("%s: %w", b.story, err)
 		}

@@ -36,6 +36,8 @@ type front struct {
 	share           int
 }
 
+func (f front) shareOf(faults int) int { return (faults*f.share + 99) / 100 }
+
 var (
 	kubernetes = front{"kubernetes", "./test/simulation", "TestSimulation", 90}
 	yarn       = front{"yarn", "./test/simulation/fronts", "TestYARN", 5}
@@ -65,7 +67,7 @@ func run(ctx context.Context, args []string) error {
 	for _, f := range chosen {
 		n := *faults
 		if *only == "" {
-			n = (n*f.share + 99) / 100
+			n = f.shareOf(n)
 		}
 		errs = append(errs, f.simulate(ctx, dir, append(args, "-faults", strconv.Itoa(n))))
 	}
