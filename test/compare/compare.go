@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,10 +35,12 @@ func Run(t *testing.T, work func(*testing.T, Side) []Task) map[Side][]Task {
 		running sync.WaitGroup
 		mu      sync.Mutex
 		tasks   = map[Side][]Task{}
+		skipped atomic.Bool
 	)
 	for _, side := range Sides {
 		running.Go(func() {
 			t.Run(string(side), func(t *testing.T) {
+				defer func() { skipped.CompareAndSwap(false, t.Skipped()) }()
 				done := work(t, side)
 				t.Logf("measured: %s: %s", t.Name(), summary(done))
 				mu.Lock()
@@ -48,6 +51,9 @@ func Run(t *testing.T, work func(*testing.T, Side) []Task) map[Side][]Task {
 	}
 	if running.Wait(); t.Failed() {
 		t.FailNow()
+	}
+	if skipped.Load() {
+		t.Skip("a side lacks a component, so there is nothing to compare")
 	}
 	for _, side := range Sides {
 		for _, harm := range harms(tasks[Direct], tasks[side], !testing.Short()) {
